@@ -1,6 +1,7 @@
 import concurrent.futures
 import gc
 import os
+import sys
 import threading
 
 import pytest
@@ -16,10 +17,25 @@ def pytest_addoption(parser):
         default="pure" if os.environ.get("TASKMILL_PURE", "0") not in ("", "0") else "compiled",
         help="the build that must be loaded; the fallback is silent, so the tests check",
     )
+    parser.addoption(
+        "--in-process",
+        action="store_true",
+        help="skip the tests that start a program, which takes seconds under an emulator",
+    )
 
 
 def pytest_report_header():
     return f"taskmill: {'compiled' if taskmill.COMPILED else 'pure'}, from {taskmill.__file__}"
+
+
+def pytest_collection_finish(session):
+    if session.config.getoption("--in-process"):
+        sys.addaudithook(skip_on_starting_a_program)
+
+
+def skip_on_starting_a_program(event, _):
+    if event == "subprocess.Popen" and "PYTEST_CURRENT_TEST" in os.environ:
+        pytest.skip("it starts a program")
 
 
 @pytest.fixture(params=[concurrent.futures, taskmill], ids=["stdlib", "taskmill"])

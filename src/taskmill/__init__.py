@@ -100,7 +100,7 @@ else:
         return __all__
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ALL_COMPLETED", "COMPILED", "FIRST_COMPLETED", "FIRST_EXCEPTION", "ON_DEMAND", "QUEUE_FIRST",

@@ -17,6 +17,7 @@ from ._core.base.constants import CLOSED, FOREVER
 from ._core.base.guards import has_ended
 from ._core.base.primitives import now
 from ._core.future.future import drop_verdict
+from ._core.pool.blocking import spin_for
 from ._core.pool.shutdown import threads_of
 from ._core.task.task import Listener, Task, listen
 from ._executors.policies import patience_of
@@ -86,7 +87,7 @@ class _Courier(Listener):
         self.mailbox.post(self.waiter)
 
 
-def _ending_of(task: Task, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
+def ending_of(task: Task, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
     reference = _mailboxes.get(id(loop))
     mailbox = None if reference is None else reference()
     if mailbox is None:
@@ -118,9 +119,9 @@ def run(
         yield
         if not future.done():
             if not is_blocked and id(loop) not in _mailboxes:
-                dispatcher.spin_for(future)
+                spin_for(future)
             if not future.done():
-                yield from _ending_of(future, loop)
+                yield from ending_of(future, loop)
     except CancelledError:
         future.interrupt()
         raise
@@ -153,13 +154,13 @@ def is_task_cancellation(error: BaseException | None) -> bool:
 
 async def wait_for_latches(next_latch: Callable[[], Task | None]) -> None:
     while (latch := next_latch()) is not None:
-        await _ending_of(latch, asyncio.get_running_loop())
+        await ending_of(latch, asyncio.get_running_loop())
 
 
 async def wait_for_end(pool: Pool, deadline: float) -> bool:
     """Wait until the pool has terminated and its threads have ended. False at the deadline."""
     timeout = None if deadline == FOREVER else max(deadline - now(), 0)
-    ending = _ending_of(pool.state.termination, asyncio.get_running_loop())
+    ending = ending_of(pool.state.termination, asyncio.get_running_loop())
     if not ending.done():
         await asyncio.wait([ending], timeout=timeout)
     # The threads have nothing left to do but return, and there is no way to await that.

@@ -9,9 +9,9 @@ from __future__ import annotations
 import concurrent.futures.thread
 import sys
 import threading
-from functools import partial
 
 from . import _process
+from ._core.base.abandonable import await_workers_at_exit, leave_behind
 from ._core.base.constants import ENDLESS, FOREVER, NOT_DUE, OPEN
 from ._core.base.guards import frames_from, has_ended
 from ._core.base.primitives import now
@@ -23,15 +23,11 @@ from ._lazy import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from ._core.pool.pool import Pool
     from ._core.task.task import Task
 
 _LONGEST_PAUSE = 1.0
 _STRANDED_PAUSE = 0.1
-_left_behind: list[threading.Thread] = []
 
 
 def _other_threads() -> list[threading.Thread]:
@@ -89,28 +85,7 @@ def _close_pools() -> None:
     for pool in pools:
         for slot, until in pool.workers.abandoned.copy().items():
             if not has_ended(slot.thread, max(until - now(), 0)):
-                _leave_behind(slot.thread)
-
-
-def _leave_behind(thread: Any) -> None:
-    """Make `threading` take an abandoned worker for ended. It is then as good as a daemon."""
-    _left_behind.append(thread)
-    if sys.version_info >= (3, 13):
-        (getattr(thread, "_os_thread_handle", None) or thread._handle)._set_done()
-    elif thread._tstate_lock is not None and thread._tstate_lock.locked():
-        thread._tstate_lock.release()
-
-
-def _join_the_rest(join_all: Callable[[], None]) -> None:
-    """Stands in for the last step of `threading`'s exit, which from 3.13 would not believe that."""
-    while threads := [each for each in threading.enumerate() if _is_awaited_at_exit(each)]:
-        threads[0].join()
-    if not _left_behind:
-        join_all()
-
-
-def _is_awaited_at_exit(thread: threading.Thread) -> bool:
-    return not thread.daemon and thread is not threading.current_thread() and thread.is_alive()
+                leave_behind(slot.thread)
 
 
 def _holds_up_exit(pool: Pool) -> bool:
@@ -160,9 +135,7 @@ def _start_closer() -> None:
 
 
 def _at_exit() -> None:
-    if sys.version_info >= (3, 13):
-        names = vars(threading)
-        names["_thread_shutdown"] = partial(_join_the_rest, names["_thread_shutdown"])
+    await_workers_at_exit()
     if _other_threads():
         try:
             return _start_closer()
@@ -175,4 +148,5 @@ def install() -> None:
     try:
         threading._register_atexit(_at_exit)  # type: ignore[attr-defined]
     except RuntimeError:  # First imported after the main thread has ended.
+        await_workers_at_exit()
         _close_pools() if threading.current_thread() is threading.main_thread() else _start_closer()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ._core.pool.pool import Pool
 
 # A pool outlives its executor for as long as it has workers. Each use is one atomic dict call.
-_registry: dict[weakref.ref[Pool], None] = {}
+_registry: dict[int, weakref.ref[Pool]] = {}
 _inherited: list[Pool] = []  # Never freed: their tasks' finalizers are the parent's to run.
 _closed_for_exit = False
 exit_hooks: list[Callable[[], object]] = []  # Called with the pools closed, and not yet waited for.
@@ -31,13 +31,15 @@ def register(executor: object, pool: Pool) -> None:
     # Both callbacks are built-in functions throughout. Python code there could swallow Ctrl-C, and
     # might run under any lock or after its module has been emptied. The second one says:
     #     if pool.workers.slots: start_new_thread(_shut_down_orphan, (reference, pid))
-    reference = weakref.ref(pool, _registry.pop)
+    reference = weakref.ref(pool, partial(_registry.pop, id(pool)))
     start = [(_shut_down_orphan, (reference, os.getpid()))]
     starts = starmap(_thread.start_new_thread, compress(start, [pool.workers.slots]))
-    _registry[reference] = None
+    _registry[id(pool)] = reference
     pool.executor = weakref.ref(executor, partial(next, starts))
-    if _closed_for_exit and _closes_at_exit(pool):
-        shutdown.close_for_exit(pool, ENDLESS)
+    if _closed_for_exit:
+        _stop_watching_executor(pool)
+        if _closes_at_exit(pool):
+            shutdown.close_for_exit(pool, ENDLESS)
 
 
 def _shut_down_orphan(reference: weakref.ref[Pool], process: int) -> None:
@@ -53,7 +55,7 @@ def _stop_watching_executor(pool: Pool) -> None:
 
 
 def live_pools() -> list[Pool]:
-    return [pool for reference in _registry.copy() if (pool := reference()) is not None]
+    return [pool for each in _registry.copy().values() if (pool := each()) is not None]
 
 
 def unfinished_pools() -> list[Pool]:
@@ -67,9 +69,10 @@ def _closes_at_exit(pool: Pool) -> bool:
 def close_all_for_exit(cancels: int) -> list[Pool]:
     global _closed_for_exit
     _closed_for_exit = True
+    for pool in live_pools():
+        _stop_watching_executor(pool)  # Soon no thread can be started to shut down an orphan.
     pools = list(filter(_closes_at_exit, live_pools()))
     for pool in pools:
-        _stop_watching_executor(pool)
         shutdown.close_for_exit(pool, cancels)
     for hook in exit_hooks:
         hook()

@@ -21,6 +21,7 @@ _PRELUDE = """
 import gc, os, signal, sys, threading, time, warnings
 import taskmill
 warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 Pool = getattr(taskmill, sys.argv[1])
 
 def wait_until(condition):

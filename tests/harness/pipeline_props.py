@@ -15,8 +15,9 @@ def pipeline_threads():
 
 @pytest.fixture(autouse=True)
 def no_threads_left():
+    earlier = set(pipeline_threads())  # The test that left those has failed already.
     yield
-    wait_until(lambda: not pipeline_threads())
+    wait_until(lambda: earlier.issuperset(pipeline_threads()))
 
 
 def echo(item):

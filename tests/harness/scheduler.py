@@ -49,6 +49,8 @@ class Strand:
         self.deadline = math.inf
         self.native_ident = None
         self.turn = SimpleQueue()
+        if self.number == MOST_THREADS:  # It would wait for a carrier for ever.
+            run.fail(f"threads start without end:\n{run._describe_threads()}")
         self.gone = run.carriers.submit(self._main, [target])
         run.strands.append(self)
 

@@ -232,6 +232,30 @@ def submit_with_every_option(stage):
     return partial(stage.submit, with_every_option(limited(stage)).submit)
 
 
+class Incomparable:
+    """A key that raises under the pool's lock, so that the disturbance lands in the repair."""
+
+    def __hash__(self):
+        return hash("key")
+
+    def __eq__(self, other):
+        raise ArithmeticError
+
+
+@scene("priority", queued=0)
+def submit_that_fails_under_the_lock(stage):
+    limit = taskmill.Limit(1)
+    stage.views.append(stage.pool.with_limit(limit, key="key"))
+    for _ in range(3):
+        stage.submit(stage.views[0].submit)
+
+    def fail_to_submit():
+        with suppress(ArithmeticError):
+            stage.pool.with_limit(limit, key=Incomparable()).submit(int)
+
+    return fail_to_submit
+
+
 @scene("fifo", queued=1)
 def submit_a_dependent(stage):
     standard = concurrent.futures.Future()

@@ -53,7 +53,9 @@ class Stage:
             with self.worker_tripwire:
                 target()
 
-        return threading.Thread(target=run, name=name)
+        # CPython 3.12 crashes if a second thread begins to trace opcodes while one does.
+        is_followed = sys.version_info[:2] != (3, 12) or name.endswith("_0")
+        return threading.Thread(target=run if is_followed else target, name=name)
 
     def open_gate(self):
         with suppress(RuntimeError):

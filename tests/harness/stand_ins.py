@@ -137,6 +137,7 @@ _STAND_INS = {
         "main_thread": lambda: _MAIN_THREAD,
         "current_thread": lambda: getattr(current_strand(), "thread", None),
         "enumerate": lambda: [getattr(s, "thread", s) for s in current_strand().run.strands],
+        "_active": {},  # On Windows a real thread's id may be as small as a strand's.
         "_register_atexit": lambda function: None,
     },
     "_thread": {**vars(_thread), "start_new_thread": start_new_thread},
@@ -157,6 +158,8 @@ def load_taskmill():
             mock.patch.object(os, "register_at_fork", create=True),
         ):
             spec.loader.exec_module(package)
+            # Loaded on first use, it would get a real lock.
+            importlib.import_module(f"{name}._core.flow.interruption")
     finally:
         sys.modules.update(originals)
     return package

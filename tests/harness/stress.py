@@ -5,6 +5,7 @@ schedule, so repeat a failing round (--round N --seconds 60) until it fails agai
 """
 
 import argparse
+import ctypes
 import faulthandler
 import gc
 import itertools
@@ -93,12 +94,21 @@ def play(number, kind, options):
             # A thread whose start Ctrl-C cut short may be on its way out, or may never have been.
             # So may one that was abandoned.
             for thread in set(threading.enumerate()) - threads_before:
-                assert game.ctrl_c_count or kind == "views", f"{thread} outlived its pool"
+                is_spare = isinstance(thread, threading._DummyThread)
+                assert game.ctrl_c_count or kind == "views" or is_spare, f"{thread} outlived it"
                 if thread.is_alive() and not thread.daemon:  # Spare threads end by themselves.
                     thread.join()
         except BaseException as error:
             fail(title, error)
     return accepted
+
+
+def block_outside_python():
+    """For good. A sleep would come back to the interpreter, and its mutexes, at every signal."""
+    libc, mutex = ctypes.CDLL(None), (ctypes.c_int64 * 16)()
+    libc.pthread_mutex_init(mutex, None)
+    libc.pthread_mutex_lock(mutex)
+    libc.pthread_mutex_lock(mutex)
 
 
 def route_alarms_through_one_thread():
@@ -110,7 +120,7 @@ def route_alarms_through_one_thread():
     version = sys.version_info[:3]
     affected = (3, 13) <= version < (3, 13, 14) or (3, 14) <= version < (3, 14, 5)
     if affected and hasattr(signal, "pthread_sigmask"):
-        threading.Thread(target=time.sleep, args=(1e9,), daemon=True).start()
+        threading.Thread(target=block_outside_python, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGALRM})
 
 

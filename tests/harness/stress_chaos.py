@@ -47,6 +47,8 @@ def call(job):
 
 
 class ChaosRound:
+    has_extra_workers = False
+
     def __init__(self, rng, largest):
         self.rng = rng  # Shared by tasks and handlers; each actor has its own.
         self.rig = Rig(rng)
@@ -186,7 +188,7 @@ class ChaosRound:
             self.pool.prestart(1)
 
     def look(self, rng):
-        assert self.pool.stats().workers <= MOST_WORKERS
+        assert self.pool.stats().workers <= MOST_WORKERS or self.has_extra_workers
         if rng.random() < 0.1:
             assert str(self.pool.dump())
 

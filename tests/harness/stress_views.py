@@ -69,6 +69,8 @@ class ViewJob:
 
 
 class ViewsRound(ChaosRound):
+    has_extra_workers = True  # For tasks with a timeout that a nested wait needs.
+
     def __init__(self, rng, largest):
         super().__init__(rng, largest)
         self.limits = {count: Limit(count) for count in PLACES.values()}

@@ -125,7 +125,7 @@ def test_numpy_integers_count_as_integers(make_pool):
     sizes = counts(pool, "core_workers", "max_workers", "queue_capacity")
     assert sizes == (2, 3, 1) and set(map(type, sizes)) == {int}
     mapped = pool.with_priority(one).map(
-        abs, [-1], buffersize=two, timeout=numpy.int8(HANG_TIMEOUT)
+        abs, [-1], buffersize=two, timeout=numpy.int16(HANG_TIMEOUT)
     )
     assert list(mapped) == [1]
 

@@ -1,17 +1,21 @@
 """`run`, `aclose`, and the pool as a loop's executor, on asyncio and uvloop."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import gc
 import inspect
 import threading
 import weakref
+from contextlib import closing
+from functools import partial
 
 import pytest
 from support import HANG_TIMEOUT, assert_counters_add_up, occupied, run_program, wait_until
 
 import taskmill
 from taskmill import Block, CallerRuns, FifoQueue, PoolFullError, PoolShutdownError, State
+from taskmill._core.future.wrap_future import try_deliver_to_loop
 
 HOUR = 3600
 request_id = contextvars.ContextVar("request_id", default=None)
@@ -423,3 +427,59 @@ def test_ctrl_c_in_asyncio_run_interrupts_the_tasks():
             print("stopped")
     """)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, "stopped\n", "")
+
+
+class RecordsItsCallback(concurrent.futures.Future):
+    def add_done_callback(self, fn):
+        self.callback = fn
+
+
+def callback_of_wrap_future(loop):
+    source = RecordsItsCallback()
+    return asyncio.wrap_future(source, loop=loop), source.callback
+
+
+@pytest.mark.parametrize("ending", ["set_result", "set_exception", "cancel"])
+def test_a_task_that_ends_during_the_spin_reaches_the_loop_on_its_next_turn(complete, ending):
+    future, error = taskmill.Future(), ValueError()
+    getattr(future, ending)(*[] if ending == "cancel" else [error])
+
+    async def main():
+        wrapper, callback = callback_of_wrap_future(asyncio.get_running_loop())
+        assert try_deliver_to_loop(future, callback), "asyncio's callback has changed"
+        assert not wrapper.done(), "a loop of such awaits would starve the other coroutines"
+        await asyncio.sleep(0)
+        return wrapper
+
+    wrapper = complete(main())
+    if ending == "cancel":
+        assert wrapper.cancelled()
+    else:
+        assert (wrapper.result() if ending == "set_result" else wrapper.exception()) is error
+
+
+def test_the_callback_is_left_to_the_worker_if_the_task_goes_on_or_the_loop_is_another(complete):
+    done = taskmill.Future()
+    done.set_result(1)
+
+    async def main(other_loop):
+        _, ours = callback_of_wrap_future(asyncio.get_running_loop())
+        _, theirs = callback_of_wrap_future(other_loop)
+        return try_deliver_to_loop(taskmill.Future(), ours), try_deliver_to_loop(done, theirs)
+
+    with closing(asyncio.new_event_loop()) as other_loop:
+        assert complete(main(other_loop)) == (False, False)
+
+
+def test_run_in_executor_delivers_every_result_of_quick_and_slow_tasks(make_pool, complete):
+    pool = make_pool(2)
+
+    def work(number):
+        return sum(range(number % 50 * 100)) and number
+
+    async def main():
+        call = partial(asyncio.get_running_loop().run_in_executor, pool, work)
+        one_by_one = [await call(number) for number in range(500)]
+        return one_by_one, await asyncio.gather(*map(call, range(500)))
+
+    assert complete(main()) == (list(map(work, range(500))),) * 2

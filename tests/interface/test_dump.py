@@ -89,8 +89,8 @@ def test_timings_are_sampled(make_pool, kind, how):
 
 
 def test_a_timers_delay_is_not_queue_time(make_pool):
-    pool, due = make_pool(kind=taskmill.scheduled_pool), time.monotonic() + 0.02
-    started = pool.schedule(0.02, time.monotonic).result(HANG_TIMEOUT)
+    pool, due = make_pool(kind=taskmill.scheduled_pool), time.perf_counter() + 0.02
+    started = pool.schedule(0.02, time.perf_counter).result(HANG_TIMEOUT)
     assert pool.stats().queue_time.p99 <= started - due
 
 
@@ -217,12 +217,12 @@ def test_seen_for_grows_with_one_task_and_starts_again_with_the_next(make_pool):
     pool = make_pool(1)
     with occupied(pool):
         pool.dump()
-        began = time.monotonic()
-        wait_until(lambda: time.monotonic() - began > 0.005)
+        began = time.perf_counter()
+        wait_until(lambda: time.perf_counter() - began > 0.005)
         assert pool.dump().workers[0].seen_for >= 0.005
-    began = time.monotonic()
+    began = time.perf_counter()
     with occupied(pool):
-        assert pool.dump().workers[0].seen_for <= time.monotonic() - began
+        assert pool.dump().workers[0].seen_for <= time.perf_counter() - began
 
 
 def test_dump_calls_no_repr_and_keeps_no_argument(make_pool, gate):

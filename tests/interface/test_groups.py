@@ -361,6 +361,24 @@ def test_a_group_that_needs_its_owners_place_is_a_deadlock(open_pool):
     assert list(map(type, getattr(error, "exceptions", [error]))) == [taskmill.DeadlockError]
 
 
+def test_a_cycle_is_found_once_the_other_task_of_the_group_has_ended(open_pool, gate):
+    pool, release = open_pool(3), threading.Event()
+    limit = taskmill.Limit(1)
+    pool.submit(gate.wait)  # So the pool never falls idle.
+
+    def owner():
+        with pool.group() as group:
+            wait_until(group.submit(release.wait).running)  # Or this worker might run it.
+            group.with_limit(limit).submit(int)
+
+    future = pool.with_limit(limit).submit(owner)
+    wait_until(lambda: "waiting for the 2 tasks of a group" in str(pool.dump()))
+    release.set()
+    error = error_of(future)
+    gate.set()
+    assert list(map(type, getattr(error, "exceptions", [error]))) == [taskmill.DeadlockError]
+
+
 def test_an_open_group_does_not_keep_finished_tasks(open_pool):
     with open_pool(1).group() as group:
         reference = weakref.ref(group.submit(Payload).result(HANG_TIMEOUT))

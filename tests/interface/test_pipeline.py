@@ -15,6 +15,7 @@ from support import HANG_TIMEOUT, is_freed, wait_until
 
 import taskmill
 from taskmill import pipeline
+from taskmill.testing import manual_clock
 
 variable = contextvars.ContextVar("variable", default="unset")
 
@@ -217,6 +218,38 @@ def test_within_passes_on_a_short_batch_even_while_the_consumer_is_busy():
     assert list(results) == [[2]]
 
 
+def test_a_manual_clock_governs_within():
+    feed, seen = queue.SimpleQueue(), []
+    flow = pipeline(iter(feed.get, None)).batch(100, within=60).map(seen.append)
+    with manual_clock() as clock, taskmill.ThreadPoolExecutor(1) as pool:
+        pool.submit(list, flow)
+        try:
+            for item in (1, 2):
+                feed.put(item)
+                wait_until(lambda item=item: flow.stats().source.items == item)
+                clock.advance(59)
+                assert seen == []
+                clock.advance(1)
+                assert seen.pop() == [item]
+        finally:
+            feed.put(None)
+
+
+def test_within_goes_on_in_real_time_after_a_manual_clock(make_pool):
+    feed, pool = queue.SimpleQueue(), make_pool(1)
+    flow = pipeline(iter(feed.get, None)).batch(2, within=60)
+    results = iter(flow)
+    with manual_clock() as clock:
+        for item in range(3):
+            feed.put(item)
+        assert next(results) == [0, 1]
+        wait_until(lambda: flow.stats().source.items == 3)
+        clock.advance(59.99)
+    assert pool.submit(next, results).result(HANG_TIMEOUT) == [2]
+    feed.put(None)
+    assert list(results) == []
+
+
 # Errors.
 
 
@@ -332,6 +365,25 @@ async def coroutine(item):
     return item
 
 
+async def stream(item):
+    yield item
+
+
+class Awaited:
+    async def __call__(self, item):
+        return item
+
+
+class Pending:
+    def __await__(self):
+        yield
+
+
+class Picky:
+    def __iter__(self):
+        raise TypeError("its own reason")
+
+
 @pytest.mark.parametrize(
     ("make", "kind", "words"),
     [
@@ -347,6 +399,12 @@ async def coroutine(item):
         (lambda flow: flow.filter(functools.partial(coroutine)), TypeError, "async def"),
         (lambda flow: list(flow.filter(lambda item: coroutine(item))), TypeError, "coroutine"),
         (lambda flow: list(flow.flat_map(echo)), TypeError, "not iterable"),
+        (lambda flow: list(flow.flat_map(echo)), TypeError, "echo returned int.*use map"),
+        (lambda flow: list(flow.flat_map(lambda item: stream(item))), TypeError, "asynchronous"),
+        (lambda flow: list(flow.flat_map(lambda _: Picky())), TypeError, "its own reason"),
+        (lambda flow: flow.flat_map(stream), TypeError, "`async def` generator.*only the source"),
+        (lambda flow: flow.map(Awaited()), TypeError, "Awaited.__call__ is an `async def`"),
+        (lambda flow: pipeline(Pending()), TypeError, "await it"),
         (lambda flow: flow.batch(0), ValueError, "size"),
         (lambda flow: flow.batch(1, within=-1), ValueError, "within"),
     ],

@@ -128,6 +128,15 @@ def test_closing_cancels_the_calls_that_wait_on_the_pool(make_pool):
     assert calls == []
 
 
+def test_a_call_that_its_pool_cancels_says_so(make_pool):
+    pool = make_pool(1)
+    with occupied(pool):
+        consumer = make_pool(1).submit(list, pipeline([0]).map(echo, pool=pool))
+        wait_until(lambda: pool.stats().queued == 1)
+        pool.shutdown(wait=False, cancel_futures=True)
+        assert "a call of echo was cancelled" in str(consumer.exception(HANG_TIMEOUT))
+
+
 def test_a_step_can_run_in_other_processes():
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, context) as processes:

@@ -316,7 +316,10 @@ def test_cancelling_frees_the_entry_and_its_arguments_at_once(pool):
 
 
 def test_cancelling_many_timers_returns_their_memory(time_line, pool):
-    time_line.move_to(0)  # A worker's own memory stays.
+    # Start the worker first. Without the GIL a thread keeps a reference count for each code object
+    # in the process, which can outweigh the timers.
+    pool.schedule(0, int).result()
+    time_line.move_to(0)
     # Threads that other tests' libraries have left allocate too.
     ours = [tracemalloc.Filter(True, name) for name in (__file__, f"{taskmill.__path__[0]}*")]
 

@@ -95,9 +95,9 @@ def test_one_function_does_not_silence_another_of_the_same_name(clock, make_pool
 def test_on_the_real_clock_it_is_never_early_and_wakes_after_a_rest(make_pool, caplog, kind):
     pool, releases = make_pool(1, kind=kind, warn_after=0.02), queue.SimpleQueue()
     for count in (1, 2):
-        began, future = time.monotonic(), pool.submit(releases.get)
+        began, future = time.perf_counter(), pool.submit(releases.get)
         wait_until(lambda count=count: pool.stats().slow == count and caplog.messages)
-        assert time.monotonic() - began >= 0.02
+        assert time.perf_counter() - began >= 0.02
         releases.put(None)
         future.result()
         time.sleep(0.02)  # Only so that the watch is likely to have stopped.
@@ -107,7 +107,7 @@ def test_on_the_real_clock_it_is_never_early_and_wakes_after_a_rest(make_pool, c
 def test_an_idle_pool_stops_looking(make_pool):
     class Counting(Clock):
         def now(self):
-            readings.append(time.monotonic())
+            readings.append(time.perf_counter())
             return readings[-1]
 
     readings = []
@@ -118,7 +118,7 @@ def test_an_idle_pool_stops_looking(make_pool):
         CLOCKS.pop()
     assert readings == []
     pool.submit(int).result()
-    wait_until(lambda: time.monotonic() - readings[-1] > 0.1)  # Fifty looks' time.
+    wait_until(lambda: time.perf_counter() - readings[-1] > 0.1)  # Fifty looks' time.
 
 
 def test_watching_a_task_does_not_keep_its_result(clock, make_pool):

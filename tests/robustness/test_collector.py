@@ -8,6 +8,8 @@ from kinds import every_kind, lines_said
 from props import fail
 from support import HANG_TIMEOUT
 
+import taskmill
+
 WAYS_TO_LEAVE_AN_ERROR = {
     "submit": lambda pool, error: pool.submit(fail, error),
     "map": lambda pool, error: pool.map(fail, [error]),
@@ -55,7 +57,6 @@ def test_the_collector_may_run_while_a_log_handler_holds_its_lock(kind):
 def test_ctrl_c_is_not_swallowed_as_something_is_freed(kind):
     program = """
         import _thread, operator
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
         def used_pool():
             pool = Pool(1)
@@ -88,3 +89,25 @@ def test_ctrl_c_is_not_swallowed_as_something_is_freed(kind):
             worker.join()
     """
     assert lines_said(kind, program) == ["raised"] * 4
+
+
+def test_the_collector_may_strike_a_spare_thread_that_is_about_to_rest():
+    program = f"""
+        from taskmill._core.base import background
+
+        def strike(*_):
+            if not background._spare.watch.is_over:  # Callers now count on this very thread.
+                sys.setprofile(None)
+                gc.collect()
+
+        gc.disable()
+        reported = threading.Event()
+        with Pool(1, on_error=lambda _: reported.set()) as pool:
+            cycle = [pool.submit(divmod, 1, 0)]
+        cycle.append(cycle)
+        del cycle
+        published = lambda: background._spare.watch is not None
+        background.call_soon(lambda: (wait_until(published), sys.setprofile(strike)))
+        say(reported.wait({HANG_TIMEOUT}))
+    """
+    assert lines_said(taskmill.ThreadPoolExecutor, program) == ["True"]

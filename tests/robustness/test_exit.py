@@ -140,28 +140,26 @@ def test_pools_stay_open_for_a_thread_that_starts_as_the_exit_looks_at_its_start
         import threading, taskmill
         pool = taskmill.ThreadPoolExecutor(1)
         looked_at, awaited = threading.Event(), threading.Event()
+        is_alive, join = threading.Thread.is_alive, threading.Thread.join
 
-        class Elder(threading.Thread):
-            def run(self):
-                looked_at.wait()
-                Successor().start()
-
-            def is_alive(self):
+        def end_when_looked_at(thread):
+            if thread is elder:
                 looked_at.set()
-                self.join()
-                return False
+                join(elder)
+            return is_alive(thread)
 
-        class Successor(threading.Thread):
-            def run(self):
-                awaited.wait(10)
-                pool.submit(print, "accepted")
+        def note_a_wait(thread, timeout=None):
+            # With no timeout, it is the interpreter's last step, which joins them all.
+            if thread is successor and timeout is not None:
+                awaited.set()
+            join(thread, timeout)
 
-            def join(self, timeout=None):
-                if timeout is not None:  # Not the interpreter's last step, which joins them all.
-                    awaited.set()
-                super().join(timeout)
-
-        Elder().start()
+        elder = threading.Thread(target=lambda: (looked_at.wait(), successor.start()))
+        successor = threading.Thread(
+            target=lambda: (awaited.wait(10), pool.submit(print, "accepted"))
+        )
+        threading.Thread.is_alive, threading.Thread.join = end_when_looked_at, note_a_wait
+        elder.start()
     """)
     assert (outcome.returncode, outcome.stdout, outcome.stderr) == (0, "accepted\n", "")
 
@@ -169,7 +167,8 @@ def test_pools_stay_open_for_a_thread_that_starts_as_the_exit_looks_at_its_start
 @needs_late_threads
 def test_the_first_import_may_come_after_main_has_ended():
     outcome = run_program("""
-        import concurrent.futures.thread, threading
+        import threading
+        __import__("concurrent.futures.thread")  # It cannot be imported later, even lazily.
 
         def late():
             threading.main_thread().join()

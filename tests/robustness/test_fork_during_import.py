@@ -25,7 +25,7 @@ FIRST_USES = {
 @pytest.mark.parametrize("feature", FIRST_USES)
 def test_a_fork_during_the_first_use(feature):
     program = f"""
-        {"import asyncio" if feature == "run" else ""}
+        {"import asyncio; asyncio.run(asyncio.sleep(0))" if feature == "run" else ""}
         reached, forking = threading.Event(), threading.Event()
 
         def use():

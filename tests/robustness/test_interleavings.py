@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 import stand_ins
 from scheduler import ScheduleFailure, explore
-from support import assert_counters_add_up
+from support import HANG_TIMEOUT, assert_counters_add_up
 from view_props import ErrorGroup
 
 PREEMPTIONS = int(os.environ.get("TASKMILL_PREEMPTIONS", 1))
@@ -571,7 +571,7 @@ def copies():
     return []
 
 
-@pytest.mark.timeout(120 if PREEMPTIONS == 1 else 0)
+@pytest.mark.timeout(4 * HANG_TIMEOUT if PREEMPTIONS == 1 else 0)
 @pytest.mark.parametrize("grain", ["locks", "lines"])
 @pytest.mark.parametrize(("function", "arguments", "preemptions"), SCENARIOS)
 def test_every_schedule(copies, function, arguments, preemptions, grain):

@@ -1,11 +1,12 @@
 """Nothing is kept that should not be. TASKMILL_LONG=1 runs these at their full sizes."""
 
+import gc
 import threading
 import weakref
 
 import pytest
 from kinds import LONG, every_kind, lines_said
-from support import HANG_TIMEOUT, is_freed, occupied, wait_until
+from support import FREE_THREADED, HANG_TIMEOUT, is_freed, occupied, wait_until
 
 import taskmill
 
@@ -263,3 +264,24 @@ def test_a_future_that_has_ended_holds_nothing_of_its_call(make_pool, kind):
         assert is_freed(references[0])
     finished.result(HANG_TIMEOUT)
     wait_until(lambda: is_freed(references[1]))
+
+
+@pytest.mark.skipif(FREE_THREADED and not taskmill.COMPILED, reason="bytecode cannot hand it over")
+def test_a_result_that_its_reader_drops_is_freed_while_the_worker_sleeps(make_pool):
+    pool, gate = make_pool(1), threading.Event()
+
+    def make_result(_):
+        gate.wait()
+        return set()
+
+    future, mapped = pool.submit(make_result, 0), pool.map(make_result, range(3))
+    gate.set()
+    results = [future.result(), *mapped]
+    pool.wait_idle()
+    references = list(map(weakref.ref, results))
+    gc.disable()
+    try:
+        del future, mapped, results
+        wait_until(lambda: not any(reference() is not None for reference in references))
+    finally:
+        gc.enable()

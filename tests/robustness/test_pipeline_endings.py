@@ -2,6 +2,7 @@
 
 import gc
 import os
+import queue
 import sys
 import threading
 
@@ -15,7 +16,7 @@ from pipeline_props import (
     no_threads_left,  # noqa: F401
     pipeline_threads,
 )
-from support import HANG_TIMEOUT, run_program, wait_until
+from support import HANG_TIMEOUT, occupied, run_program, wait_until
 
 import taskmill
 from taskmill import pipeline
@@ -77,6 +78,16 @@ def test_dropping_does_not_wait_for_a_call(gate):
     gate.set()
 
 
+def test_dropping_ends_a_run_while_the_thread_that_made_its_iterator_sleeps(make_pool, gate):
+    """Without the GIL, CPython leaves it to an object's maker to free it."""
+    source, handed = Counted(), queue.SimpleQueue()
+    make_pool(1).submit(lambda: (handed.put(iter(pipeline(source).map(echo))), gate.wait()))
+    results = handed.get(timeout=HANG_TIMEOUT)
+    assert next(results) == 0
+    del results
+    wait_until(lambda: source.closed)
+
+
 def test_closing_breaks_a_blocking_call_through_on_interrupt():
     inside, broken = threading.Event(), threading.Event()
 
@@ -127,7 +138,7 @@ def test_shutting_down_every_pool_is_an_error_and_not_the_end():
     for pool in taskmill.pools():
         if "pipeline-" in repr(pool):
             pool.shutdown_now()
-    with pytest.raises(taskmill.PoolShutdownError):
+    with pytest.raises(taskmill.PoolShutdownError, match=r"the pool .pipeline-.*shut down"):
         list(results)
 
 
@@ -201,6 +212,14 @@ def test_unfinished_runs_do_not_hold_up_the_exit():
         ]
         say(next(kept[-1]))
     """) == ["[0]"]
+
+
+def test_a_run_that_a_task_has_left_unfinished_does_not_spoil_the_exit():
+    assert said_by("""
+        results = iter(taskmill.pipeline(range(1000)).map(abs))
+        say(Pool(1).submit(next, results).result())
+        wait_until(lambda: not any(pool.stats().active for pool in taskmill.pools()))
+    """) == ["0"]
 
 
 def test_a_reader_that_is_blocked_on_standard_input_does_not_spoil_the_exit():
@@ -290,3 +309,30 @@ def test_neither_leaving_early_nor_a_returned_error_fails_a_steps_group(make_poo
     with pool.group() as group:
         results = list(taskmill.pipeline("1x3", return_exceptions=True).map(int, pool=group))
     assert list(map(type, results)) == [int, ValueError, int]
+
+
+@pytest.mark.parametrize("place", ["name_of", "complete", "finish_call_locked"])
+def test_ctrl_c_in_work_for_another_threads_run_stops_it_with_an_error(make_pool, place):
+    if taskmill.COMPILED and place != "name_of":
+        pytest.skip("Ctrl-C cannot land in compiled code")
+    pool, consumer = make_pool(1), make_pool(1)
+
+    def press_ctrl_c(frame, event, _):
+        if frame.f_code.co_name == place:
+            raise KeyboardInterrupt
+
+    with occupied(pool):
+        flow = pipeline([1]).map(abs, pool=pool)
+        outcome = consumer.submit(list, flow)
+        wait_until(lambda: pool.stats().queued)
+        # Whichever thread has submitted the call has then added its callback.
+        assert all(each.wait_idle() for each in taskmill.pools() if "pipeline-" in repr(each))
+        wait_until(lambda: "waiting for a pipeline" in str(consumer.dump()))
+        with pytest.raises(KeyboardInterrupt):
+            sys.setprofile(press_ctrl_c)
+            try:
+                pool.shutdown(wait=False, cancel_futures=True)
+            finally:
+                sys.setprofile(None)
+        error = outcome.exception(HANG_TIMEOUT)
+    assert type(error) is taskmill.CancelledError and "a signal" in str(error)

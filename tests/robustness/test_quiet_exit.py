@@ -74,3 +74,44 @@ def test_the_exit_is_quiet_after_a_numba_call():
         say(pool.submit(increment, 1).result())
     """
     assert lines_said(taskmill.ThreadPoolExecutor, program) == ["2"]
+
+
+def test_exit_does_not_call_a_threads_own_join():
+    program = """
+        class Service(threading.Thread):
+            def run(self):
+                wait_until(lambda: any(map(is_joining_us, sys._current_frames().values())))
+                say("ran to the end")
+
+            def join(self, timeout=None):
+                say("told to stop")
+                super().join(timeout)
+
+        def is_joining_us(frame):
+            while frame is not None and frame.f_code is not threading.Thread.join.__code__:
+                frame = frame.f_back
+            return frame is not None
+
+        Service().start()
+    """
+    assert lines_said(taskmill.ThreadPoolExecutor, program) == ["ran to the end"]
+
+
+def test_a_worker_is_no_daemon_and_exit_waits_for_its_thread_locals():
+    program = """
+        class Connection:
+            def __del__(self):
+                closing.set()
+                wait_until(lambda: threading._SHUTTING_DOWN)
+                time.sleep(0.1)  # Time for an exit that does not wait to show it.
+                say("closed")
+
+        def connect():
+            local.connection = Connection()
+            say(threading.current_thread().daemon, threading.Thread().daemon)
+
+        local, closing = threading.local(), threading.Event()
+        Pool(1, initializer=connect).submit(int).result()
+        closing.wait()
+    """
+    assert lines_said(taskmill.ThreadPoolExecutor, program) == ["False False", "closed"]

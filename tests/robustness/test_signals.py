@@ -8,7 +8,6 @@ from kinds import every_kind, lines_said, run_with
 pytestmark = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 
 SIGNALLING = """
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         main, gate = threading.get_ident(), threading.Event()
 
         def signal_main(number=signal.SIGINT):

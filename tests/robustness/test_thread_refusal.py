@@ -1,5 +1,6 @@
 """When a thread cannot be had, a task either waits for another worker or is refused for good."""
 
+import sys
 import threading
 
 import pytest
@@ -38,6 +39,7 @@ def test_a_refused_task_never_runs(make_pool, kind, fault):
 
 
 @every_kind
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no stack that large")
 def test_the_system_refuses_a_thread(make_pool, kind):
     pool, ran = make_pool(1, kind=kind), []
     usual = threading.stack_size(2**60)  # No address space has room for such a stack.

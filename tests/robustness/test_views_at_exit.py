@@ -17,8 +17,8 @@ POOLS = """
 def test_a_task_that_hangs_for_ever_holds_up_neither_the_block_nor_the_exit():
     program = """
         import atexit
-        began = time.monotonic()
-        atexit.register(lambda: say("waited", time.monotonic() - began >= 2))
+        began = time.perf_counter()
+        atexit.register(lambda: say("waited", time.perf_counter() - began >= 2))
         for pool in pools:
             with pool:
                 future = pool.with_timeout(0.01).submit(never.wait)

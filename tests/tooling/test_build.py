@@ -54,7 +54,7 @@ def test_any_compiled_module_may_be_imported_first(module):
 
 def test_a_bundle_with_no_data_files_loads_the_same_build(tmp_path):
     data_files = shutil.ignore_patterns("*.pxd", "*.pyx", "py.typed", "__pycache__")
-    shutil.copytree(PACKAGE, tmp_path / "taskmill", ignore=data_files)
+    shutil.copytree(PACKAGE, tmp_path / "taskmill", ignore=data_files, copy_function=shutil.copy)
     child = run_program("import taskmill as t; print(t.COMPILED, t.__file__)", cwd=tmp_path)
     assert child.stdout == f"{taskmill.COMPILED} {tmp_path / 'taskmill' / '__init__.py'}\n"
 
@@ -86,7 +86,8 @@ def test_the_pure_build_loads_on_request_with_the_standard_library_alone():
     assert child.returncode == 0, child.stderr
     outcome, imported = child.stdout.splitlines()
     assert outcome == "False 7"
-    assert set(imported.split()) - sys.stdlib_module_names == {"taskmill"}
+    standard = {*sys.stdlib_module_names, "_missing_stdlib_info"}  # Python 3.15 does not list it.
+    assert set(imported.split()) - standard == {"taskmill"}
 
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="needs concurrent.interpreters")

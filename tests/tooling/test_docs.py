@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ import taskmill
 
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-MISSING_LIBRARY = re.compile(r"^ModuleNotFoundError: No module named '(?!taskmill)(\w+)'\n\Z", re.M)
+MISSING_LIBRARY = re.compile(r"\nModuleNotFoundError: No module named '(?!taskmill)(\w+)'.*\n\Z")
 
 
 def find_blocks(page):
@@ -43,21 +42,9 @@ def run_block(source):
         )
 
 
-@pytest.fixture(scope="module")
-def runs(request):
-    """Starts the selected blocks, several at a time, and gives their futures by source."""
-    selected = [
-        item for item in request.session.items if getattr(item, "function", 0) is test_block_runs
-    ]
-    sources = [item.callspec.params["source"] for item in selected]
-    with ThreadPoolExecutor(4) as runner:
-        yield {source: runner.submit(run_block, source) for source in sources}
-        runner.shutdown(cancel_futures=True)
-
-
 @pytest.mark.parametrize("source", [block for page in PAGES for block in find_blocks(page)])
-def test_block_runs(source, runs):
-    finished = runs[source].result()
+def test_block_runs(source):
+    finished = run_block(source)
     if missing := MISSING_LIBRARY.search(finished.stderr):
         pytest.skip(f"{missing[1]} is not installed")
     assert finished.returncode == 0, f"{source}\n{finished.stdout}\n{finished.stderr}"

@@ -79,7 +79,7 @@ class TaskQueue(Queue, abc.ABC):
 
     @abc.abstractmethod
     def offer(self, task: TaskView) -> bool:
-        """WorkQueue the task and return True, or return False if the queue is full."""
+        """Store the task and return True, or return False if the queue is full."""
 
     @abc.abstractmethod
     def poll(self) -> TaskView | None:

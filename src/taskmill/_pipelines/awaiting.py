@@ -7,12 +7,14 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import suppress
 from typing import Any
 
-from .._asyncio import wait_for_end
+from .._asyncio import ending_of, wait_for_end
 from .._core.base.constants import FOREVER
 from .._core.base.errors import report
 from .._core.base.primitives import now
 from .._core.flow.pipeline_run import GRACE, Run
 from .._core.flow.pipeline_stage import NOTHING, OVER, WAIT
+from .._core.task.task import Task
+from .._executors.standard_attributes import pool_of
 from .threads import pool_opener
 
 _LONGEST_TURN = 0.001  # Items that are always ready must not keep other coroutines waiting.
@@ -106,7 +108,7 @@ async def _close_source(iterator: object) -> None:
         if isinstance(iterator, (AsyncGenerator, AsyncResults)):
             await iterator.aclose()
     except Exception as error:
-        report(error, None, "closing an iterator of a pipeline failed")
+        report(error, None, "closing a pipeline's source failed")
 
 
 async def join(run: Run) -> None:
@@ -120,11 +122,15 @@ async def join(run: Run) -> None:
     for pool in readers:
         if not await wait_for_end(pool, now() + GRACE) and not run.is_reading():
             await wait_for_end(pool, FOREVER)
+    if run.stand_ins is not None and not run.is_reading():
+        await wait_for_end(pool_of(run.stand_ins), FOREVER)
 
 
 async def _ending_of(future: Any) -> None:
     """Unlike `wrap_future`, it neither cancels the future nor reports its error."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    if isinstance(future, Task):  # Ctrl-C on another thread could cut a callback short.
+        return await ending_of(future, loop)
 
     def announce(_: object) -> None:
         with suppress(RuntimeError):

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sized
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Sized,
+)
 from dataclasses import dataclass
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
@@ -15,6 +23,7 @@ from .._core.flow.pipeline_flat_map import FlatMapStage
 from .._core.flow.pipeline_map import CallStage, FilterStage, MapStage
 from .._core.flow.pipeline_run import Results, Run
 from .._core.flow.pipeline_source import make_source
+from .._core.flow.pipeline_stage import is_iterable
 from .._lazy import load
 from .stats import PipelineStats, StepStats, take_stats
 from .steps import Step, batch_step, call_step
@@ -126,8 +135,11 @@ class Pipeline(Generic[T, E]):
 
     def __iter__(self) -> Iterator[T | E]:
         source = self._options.source
-        if not _is_iterable(source):
-            raise TypeError("this pipeline's source is asynchronous; iterate it with `async for`")
+        if not is_iterable(source):
+            raise TypeError(
+                "this pipeline's source is asynchronous, so only `async for` can iterate the "
+                "pipeline, and not `for` or another pipeline's flat_map"
+            )
         reads_ahead = self._options.read_ahead
         if reads_ahead is None:
             reads_ahead = any(step.has_timer for step in self._steps)
@@ -187,10 +199,10 @@ class Pipeline(Generic[T, E]):
         return f"<Pipeline {' -> '.join(names)}>"
 
 
-def _is_iterable(source: object) -> bool:
-    """Without calling `iter`, which may already do the work of a run."""
-    kind = type(source)
-    return getattr(kind, "__iter__", getattr(kind, "__getitem__", None)) is not None
+def _hint_for(source: object) -> str:
+    if isinstance(source, Awaitable):
+        return "; if its result is one, await it first"
+    return "; if it returns one, call it first" if callable(source) else ""
 
 
 @overload
@@ -230,8 +242,8 @@ def pipeline(
             default only for `batch(within=...)` and `async for`.
         return_exceptions: yield a step's error in place of its item, and go on.
     """
-    if not _is_iterable(source) and not isinstance(source, AsyncIterable):
-        hint = "; call it to get one" if callable(source) else ""
+    if not is_iterable(source) and not isinstance(source, AsyncIterable):
+        hint = _hint_for(source)
         raise TypeError(f"source must be an iterable, not {type(source).__name__}{hint}")
     options = _Options(
         source,

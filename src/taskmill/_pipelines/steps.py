@@ -37,11 +37,8 @@ def call_step(
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {type(fn).__name__}")
     name = name_of(fn).rpartition(".")[2]
-    if _is_async(fn) or _is_async(type(fn).__call__):
-        raise TypeError(
-            f"{name} is an `async def` function, and a step runs on a thread, where nothing awaits "
-            "it. Pass a plain function, such as one that calls asyncio.run() on it."
-        )
+    _refuse_async(fn, name)
+    _refuse_async(type(fn).__call__, f"{name}.__call__")
     if pool is not None and (isinstance(pool, type) or not hasattr(pool, "submit")):
         raise TypeError(f"pool must be an executor or a view of one, not {pool!r}")
     if workers is None:
@@ -58,8 +55,17 @@ def batch_step(size: Any, within: object) -> Step:
     return Step("batch", 0, False, seconds != FOREVER, partial(BatchStage, size, seconds))
 
 
-def _is_async(fn: object) -> bool:
-    return inspect.iscoroutinefunction(fn) or inspect.isasyncgenfunction(fn)
+def _refuse_async(fn: object, name: str) -> None:
+    if inspect.iscoroutinefunction(fn):
+        raise TypeError(
+            f"{name} is an `async def` function, and a step runs on a thread, where nothing awaits "
+            "it. Pass a plain function, such as one that calls asyncio.run() on its coroutine."
+        )
+    if inspect.isasyncgenfunction(fn):
+        raise TypeError(
+            f"{name} is an `async def` generator, and a step runs on a thread, where nothing can "
+            "iterate it. Pass a plain function or generator; only the source may be asynchronous."
+        )
 
 
 def _most_workers(pool: Any) -> int:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import _process
+from .._core.base.errors import PoolShutdownError
 from .._core.base.primitives import current_worker, now
-from .._core.flow.pipeline_engine import Engine
+from .._core.flow.pipeline_engine import Engine, shutdown_error
 from .._core.flow.pipeline_run import GRACE
 from .._core.pool.blocking import wait_for
 from .._executors.standard_attributes import pool_of
@@ -35,12 +36,16 @@ class PipelinePool(ThreadPoolExecutor):
         )
 
     def terminated(self) -> None:
-        self._taskmill_abort()  # Somebody may have shut down all of `pools()`.
+        self._taskmill_abort(False)  # Somebody may have shut down all of `pools()`.
 
-    def _taskmill_abort(self) -> None:
-        engine = self._taskmill_engine()
-        if engine is not None and not engine.stopped:
-            engine.abort(pool_of(self).state.closed_error())
+    def _taskmill_abort(self, for_exit: bool) -> None:
+        engine, pool = self._taskmill_engine(), pool_of(self)
+        if engine is None or engine.stopped:
+            return
+        if for_exit or pool.state.exiting:
+            engine.abort(PoolShutdownError("the pipeline was stopped by interpreter shutdown"))
+        else:
+            engine.abort(shutdown_error(pool))
 
 
 def _is_users(executor: object) -> bool:
@@ -57,7 +62,7 @@ def _stop_at_exit() -> None:
     executors = [pool.executor() for pool in _process.live_pools()]
     ours = [each for each in executors if isinstance(each, PipelinePool) and not _is_users(each)]
     for executor in ours:
-        executor._taskmill_abort()
+        executor._taskmill_abort(True)
     deadline = now() + GRACE
     for executor in ours:
         wait_for(pool_of(executor).state.termination, deadline, False)

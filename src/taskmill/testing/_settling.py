@@ -7,6 +7,7 @@ the same instruction for a moment, in which the process has done next to nothing
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from .._core.pool.pool import Pool
 
 MOMENT = 0.05
 _GLANCE = 0.001  # Enough for a task that was blocked before, and has not moved.
+_SHOWS_RUNNABLE = sys.platform == "linux"  # Elsewhere such a task may be about to wake, unseen.
 _PATIENCE = 5.0  # For a task that computes: it may be spinning until a timer fires.
 _BUSY_SHARE = 0.25  # Of one CPU.
 
@@ -41,7 +43,7 @@ class Settler:
             survey = self._survey()
             if survey.runs != runs:
                 runs, positions, changed_at = survey.runs, self._blocked, now()
-                window = _Window(_GLANCE)
+                window = _Window(_GLANCE if _SHOWS_RUNNABLE else moment)
             if now() - changed_at > _PATIENCE:
                 self._endless.update(runs)
                 break

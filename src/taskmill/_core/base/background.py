@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import gc
+import sys
 import threading
 from collections import OrderedDict, deque
 from functools import partial
@@ -43,7 +44,10 @@ class _SpareThreads:
         watch = self.watch
         if watch is not None and not watch.is_over:
             watch.parker.unpark()
-            return
+        else:
+            self.add_thread()
+
+    def add_thread(self) -> None:
         watch = _Watch()
         try:
             if is_finalizing():
@@ -128,7 +132,20 @@ def call_and_wait(call: Callable[[], object], patience: float | None = None) -> 
             ended.release()
 
     call_soon(make_call)
-    return begun.acquire() and ended.acquire(timeout=-1 if patience is None else patience)
+    # A finalizer may be holding up the thread that keeps the watch, and may even be our caller.
+    while not begun.acquire(timeout=_PATIENCE):
+        _spare.add_thread()
+    return ended.acquire(timeout=-1 if patience is None else patience)
+
+
+def share_references_slowly(values: list[object]) -> None:
+    """What the compiled `share_reference` does, for the pure build. It empties the list.
+
+    A spare thread takes a reference to each value, and this thread drops that with its own.
+    """
+    if "free-threading" in sys.version:
+        call_and_wait(partial(values.extend, values))
+    values.clear()
 
 
 def look() -> tuple[bool, set[object]]:

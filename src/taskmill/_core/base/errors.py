@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor
 from functools import partial
 from types import CoroutineType, FunctionType, MethodType
 
-from .guards import on_main_thread
+from .primitives import on_main_thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

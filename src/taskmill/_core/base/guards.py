@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 import threading
 from concurrent.futures import Future, _base
+from functools import partial
+
+from .primitives import on_main_thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +23,21 @@ class _ThisThread(threading.local):
     postponed: Any = None  # and those that wait for the innermost to return.
     map_request: Any = None  # While `map` calls an overridden `submit`: its pool and deadline.
     telling = False  # It is inside the standard library's waiters.
+    newest_condition: Any = threading.RLock()  # The last that a future has made for it.
     is_background = False  # It is a spare thread or a watchdog, on which pools rely.
     settling_pool: Any = None  # It is a spare thread, and is ending a task of this pool.
     joining = False  # It is inside Thread.join(), and may hold that thread's lock.
 
 
 THIS_THREAD = _ThisThread()
+
+
+class GuardedCallback(partial):  # type: ignore[type-arg]
+    """A done-callback of our own, on which another thread may depend."""
+
+    def on_cut_short(self, error: BaseException) -> None:
+        """Ctrl-C has landed in it, or on its call."""
+        raise NotImplementedError
 
 
 def _codes(owner: object, *names: str) -> set[CodeType]:
@@ -51,10 +63,6 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def on_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
 def exists(thread: threading.Thread | None) -> bool:
     """`thread in threading.enumerate()`, whose lock Ctrl-C can leave held."""
     tables: Any = threading
@@ -64,11 +72,14 @@ def exists(thread: threading.Thread | None) -> bool:
 
 
 def has_ended(thread: threading.Thread, timeout: float | None = 0) -> bool:
-    """`join` and `is_alive`, which before Python 3.13 can raise if two threads call them."""
+    """`join` and `is_alive`, which before Python 3.13 can raise if two threads call them.
+
+    Never a subclass's own: many a `join` first tells its thread to stop.
+    """
     try:
         if timeout != 0:
-            thread.join(timeout)
-        return not thread.is_alive()
+            threading.Thread.join(thread, timeout)
+        return not threading.Thread.is_alive(thread)
     except (AssertionError, RuntimeError) as error:
         origin: Any = error.__traceback__
         while origin.tb_next is not None:

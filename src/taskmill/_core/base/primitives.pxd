@@ -100,6 +100,7 @@ cdef class Parker:
 cpdef double now() noexcept
 cpdef bint is_finalizing() except -1
 cpdef size_t thread_id() noexcept
+cpdef bint on_main_thread() noexcept
 cpdef current_worker()
 cpdef void set_current_worker(worker) noexcept
 cpdef int64_t main_thread_wait() noexcept

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The main thread sleeps in slices: not every way of raising a signal interrupts a sleep.
 _SIGNAL_SLICE = 0.05
 _LONGEST_SLEEP = 86400.0
+_RETRIES = 100
 _main_thread = threading.main_thread().ident
 _main_due = FOREVER  # While it is parked: when its sleep ends at the latest.
 
@@ -40,6 +41,10 @@ is_finalizing = sys.is_finalizing
 
 def thread_id() -> int:
     return threading.get_ident()
+
+
+def on_main_thread() -> bool:
+    return threading.get_ident() == _main_thread
 
 
 class Word:
@@ -120,9 +125,13 @@ class Lock:
     def acquire_contended(self) -> None:
         # A blocking acquire would own the lock while it waits for the GIL. The thread that has the
         # GIL would then block in turn, and the two would trade places on every task. With no GIL,
-        # stepping aside for a moment is twice as fast too.
+        # stepping aside for a moment is twice as fast too. But the shortest sleep lasts for many
+        # sections, so a submitter, on whom the workers depend, first tries again.
         pause = 0.0
         worker = current_worker()
+        for _ in range(_RETRIES if worker is None else 0):
+            if self.try_acquire():
+                return
         while not self._lock.acquire(timeout=0):
             if is_finalizing():  # The owner is a daemon thread that will never run again.
                 self.reset()

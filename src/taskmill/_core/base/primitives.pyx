@@ -128,6 +128,10 @@ cpdef size_t thread_id() noexcept:
     return PyThread_get_thread_ident()
 
 
+cpdef bint on_main_thread() noexcept:
+    return thread_id() == main_thread
+
+
 @cython.final
 cdef class Word:
     cdef int64_t add(self, int64_t step) noexcept:
@@ -282,7 +286,7 @@ cdef class Parker:
     cpdef int park(self, double timeout, SpinPolicy policy, SharedLoop board) except -1:
         global main_wake_ups
         cdef tm_park_options options = options_for(policy)
-        cdef bint handles_signals = board is None and thread_id() == main_thread
+        cdef bint handles_signals = board is None and on_main_thread()
         if handles_signals:
             timeout = min(timeout, SIGNAL_SLICE)
         if timeout < LONGEST_SLEEP:

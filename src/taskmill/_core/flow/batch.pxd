@@ -9,6 +9,7 @@ from ..base.primitives cimport (
     current_worker,
     now,
     put_slot,
+    share_reference,
     shared_byte,
     shared_int64,
     take_slot,
@@ -23,7 +24,7 @@ from ..task.task cimport Listener, Task, mark_read
 from ..task.waits cimport Wait
 
 cdef int BATCH, CANCELLED, PENDING, PROTECTED, READY, RUNNING, SUCCEEDED, UNARY, _SAMPLE_STRIDE
-cdef bint RUNS_BYTECODE
+cdef bint COUNTS_BY_THREAD, RUNS_BYTECODE
 cdef double FOREVER
 cdef long long _SHUT
 cdef object checkpoint

@@ -26,6 +26,7 @@ from ..base.constants import (
 from ..base.errors import name_of
 from ..base.interpreted import checkpoint
 from ..base.primitives import (
+    COUNTS_BY_THREAD,
     RUNS_BYTECODE,
     Parker,
     Word,
@@ -35,6 +36,7 @@ from ..base.primitives import (
     current_worker,
     now,
     put_slot,
+    share_reference,
     take_slot,
 )
 from ..future.future import error_to_raise
@@ -223,7 +225,7 @@ def _run_items() -> Any:
     fn, items, results = batch.function, batch.items, batch.results
     cursor, pool, size = batch.cursor, batch.pool, batch.size
     flags = 0 if batch.spread else UNARY
-    offers_gil = not RUNS_BYTECODE and type(fn) is not FunctionType  # See Worker.run_tasks.
+    offers_gil = not RUNS_BYTECODE and type(fn) is not FunctionType  # See TaskRunner.run_tasks.
     scratch, context = worker.scratch_context, batch.context
     if context is not None:
         context = worker.context_from(context, True)
@@ -251,6 +253,8 @@ def _run_items() -> Any:
             following = cursor.add(1)
             if following >= size:
                 return result
+            if COUNTS_BY_THREAD:  # The reader drops it.
+                share_reference(result)
             put_slot(results, index, result)
             result = None
             if batch.wanted == index:
@@ -262,7 +266,7 @@ def _run_items() -> Any:
         worker.note_failed_context(own)
         raise
     finally:
-        run = batch = results = worker = None  # type: ignore[assignment]  # See Worker.run_task.
+        run = batch = results = worker = None  # type: ignore[assignment]  # See TaskRunner.run_task.
 
 
 class Delivery(Listener):
@@ -273,6 +277,7 @@ class Delivery(Listener):
     def notify(self, task: Task) -> None:
         run: Any = task
         batch = run.batch
+        share_reference(run)
         put_slot(batch.results, run._order, run)
         if batch.abandoned:
             mark_read(run)

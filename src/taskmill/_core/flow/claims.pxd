@@ -7,7 +7,7 @@ from ..queues.work_queue cimport rank
 from ..task.task cimport Task, TaskControl
 from .permits cimport Bucket, Resource, Table
 
-cdef int DONE, GIVEN_UP, HELD, LATE, PENDING, QUEUED, RETRY
+cdef int GIVEN_UP, HELD, LATE, PENDING, QUEUED, RETRY
 cdef Word _arrivals
 
 cdef class Line

@@ -8,7 +8,7 @@ the same however long the line is. The pool's lock guards everything here.
 
 from __future__ import annotations
 
-from ..base.constants import DONE, GIVEN_UP, HELD, LATE, PENDING, QUEUED, RETRY
+from ..base.constants import GIVEN_UP, HELD, LATE, PENDING, QUEUED, RETRY
 from ..base.primitives import Word, now
 from ..pool.pool import Pool
 from ..queues.heap import Entry, Heap
@@ -45,7 +45,7 @@ class Claim(TaskControl):
     def begin(
         self, following: TaskControl | None, pool: Pool, tables: list[Table], keys: Any
     ) -> None:
-        self.entry, self.next, self.task, self.again = None, following, None, DONE
+        self.link(following)
         self.pool, self.tables, self.keys = pool, tables, keys
         self.resources: tuple[Resource, ...] = ()
         self.needs: tuple[Resource, ...] = ()  # Those that it did not have when it last asked.
@@ -408,7 +408,7 @@ def repair_locked(pool: Pool) -> None:
         elif claim.overrun is None:
             for resource in claim.needs if claim.spot is not None else ():
                 resource.holders.discard(claim)
-            if task._phase == PENDING and claim.spot is not None:
+            if task._phase == PENDING and claim.spot is not None and claim.needs:
                 claim.join_line_locked(claim.needs[0])
     for resource in resources:
         serve_locked((resource,))

@@ -6,7 +6,7 @@ from ..submit.submitter cimport Dispatcher
 from ..task.owner cimport no_pool, tasks_in
 from ..task.task cimport Failure, Listener, Task, TaskControl
 
-cdef int CANCELLED, DEPENDENCY_RANK, DONE, FAILED, HELD, KEYWORDS, NOWHERE, PENDING, RUNNING
+cdef int CANCELLED, DEPENDENCY_RANK, FAILED, HELD, KEYWORDS, NOWHERE, PENDING, RUNNING
 cdef int SUCCEEDED, UNARY, WORKER_ONLY
 cdef Py_ssize_t _FEWEST_PRUNED
 

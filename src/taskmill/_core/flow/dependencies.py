@@ -7,7 +7,6 @@ import concurrent.futures
 from ..base.constants import (
     CANCELLED,
     DEPENDENCY_RANK,
-    DONE,
     FAILED,
     HELD,
     KEYWORDS,
@@ -72,7 +71,7 @@ class Dependencies(TaskControl):
     __slots__ = ("futures", "has_ended", "pool", "unmet", "unsuccessful")
 
     def __init__(self, following: TaskControl | None, pool: Pool, futures: list[Task]) -> None:
-        self.entry, self.next, self.task, self.again = None, following, None, DONE
+        self.link(following)
         self.pool = pool
         self.futures: list[Task] | None = futures  # Until their results are the task's arguments.
         self.unmet = futures[::-1]  # The last is the first that is not known to have succeeded.

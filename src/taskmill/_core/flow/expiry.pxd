@@ -1,5 +1,5 @@
 from ..pool.pool cimport Pool
-from ..pool.worker cimport failure_of
+from ..pool.task_runner cimport failure_of
 from ..submit.options cimport Option
 from ..task.task cimport Task, TaskControl
 

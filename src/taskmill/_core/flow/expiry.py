@@ -24,7 +24,7 @@ from ..base.constants import (
 from ..base.errors import queue_timeout_error
 from ..base.guards import THIS_THREAD
 from ..pool.pool import Pool
-from ..pool.worker import failure_of
+from ..pool.task_runner import failure_of
 from ..submit.options import Option
 from ..task.owner import open_latch
 from ..task.task import Task, TaskControl

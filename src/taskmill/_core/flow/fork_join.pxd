@@ -1,7 +1,7 @@
 cimport cython
 
 from ..base.primitives cimport current_worker, has_headroom, thread_id
-from ..pool.deadlock cimport find_startable
+from ..pool.deadlock cimport find_awaited, find_startable
 from ..pool.pool cimport Pool
 from ..pool.worker cimport Worker
 from ..pool.worker_set cimport WorkerSlot
@@ -62,11 +62,11 @@ cdef class ForkJoinWorker(Worker):
     @cython.locals(join=TaskWait)
     cdef bint try_help_locked(self, Wait wait) except -1
 
-    @cython.locals(other=ForkJoinWorker, wait=Wait, order=cython.longlong)
-    cdef Task claim_descendant_locked(self, Wait first)
+    @cython.locals(other=ForkJoinWorker, awaited=set, order=cython.longlong)
+    cdef Task claim_descendant_locked(self, Wait wait)
 
     @cython.locals(order=cython.longlong, task=Task)
-    cdef long long find_order_locked(self, Wait wait) except? -1
+    cdef long long find_order_locked(self, set awaited) except? -1
 
 
 @cython.final

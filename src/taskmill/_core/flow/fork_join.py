@@ -12,7 +12,7 @@ from functools import partial
 
 from ..base.constants import BATCH, CALLS_TO_NEST, CANCELLED, CLOSED, LIVE, NOWHERE, PENDING
 from ..base.primitives import current_worker, has_headroom, thread_id
-from ..pool.deadlock import find_startable
+from ..pool.deadlock import find_awaited, find_startable
 from ..pool.pool import Pool
 from ..pool.worker import Worker
 from ..submit.submitter import Dispatcher
@@ -259,29 +259,24 @@ class ForkJoinWorker(Worker):
         self.pool.count_locked("steals", int(started is not None and owner is not self.deque))
         return self.try_nest_locked(started)
 
-    def claim_descendant_locked(self, first: Wait) -> Task | None:
+    def claim_descendant_locked(self, wait: Wait) -> Task | None:
         """Steal what the awaited tasks have forked, or what the tasks that they await have."""
-        waits = [first]
+        awaited = find_awaited(wait, self.pool)
         others: dict[Any, None] = self.pool.workers.slots
-        for wait in waits:
-            for other in others:
-                order = -1 if other is self or not other.busy else other.find_order_locked(wait)
-                if order < 0:
-                    continue
-                task: Task | None = other.deque.claim_from_locked(order)
-                if task is not None:
-                    self.pool.count_locked("steals", 1)
-                    return task
-                if self.pool.waiters.is_stuck(other) and other.wait not in waits:
-                    waits.append(other.wait)
+        for other in others:
+            order = -1 if other is self or not other.busy else other.find_order_locked(awaited)
+            task: Task | None = None if order < 0 else other.deque.claim_from_locked(order)
+            if task is not None:
+                self.pool.count_locked("steals", 1)
+                return task
         return None
 
-    def find_order_locked(self, wait: Wait) -> int:
-        """The _order of the outermost task that this worker runs and `wait` awaits, or -1."""
+    def find_order_locked(self, awaited: set[Task]) -> int:
+        """The _order of the outermost of those tasks that this worker runs, or -1."""
         order = -1
         self.deque.lock.acquire()
         for task in self.stack_locked():
-            if not task._flags & BATCH and wait.awaits(task):
+            if not task._flags & BATCH and task in awaited:
                 order = task._order
         self.deque.lock.release()
         return order

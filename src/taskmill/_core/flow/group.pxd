@@ -10,7 +10,7 @@ from ..task.task cimport Failure, Task, TaskControl, mark_read
 from ..task.waits cimport TaskWait
 from .stopping cimport stop_all_locked
 
-cdef int DELIVERED, DONE, FAILED, GROUP_RANK, LATE, PERIODIC, TOLERATED
+cdef int DELIVERED, FAILED, GROUP_RANK, LATE, PERIODIC, TOLERATED
 cdef double FOREVER
 
 
@@ -24,6 +24,7 @@ cdef class Group(Option):
 
     cpdef bint was_cancelled(self) except -1
     cdef bint has_ended(self) except -1
+    cdef bint refuses_tasks(self) except -1
 
     @cython.locals(member=Member)
     cdef TaskControl make_control(self, Pool pool, Task task, TaskControl following)

@@ -8,7 +8,6 @@ from functools import partial
 
 from ..base.constants import (
     DELIVERED,
-    DONE,
     FAILED,
     FOREVER,
     GROUP_RANK,
@@ -57,6 +56,9 @@ class Group(Option):
     def has_ended(self) -> bool:
         return self.is_closed or (self.parent is not None and self.parent.has_ended())
 
+    def refuses_tasks(self) -> bool:
+        return self.has_ended() or self.was_cancelled()
+
     def refusal(self) -> Exception:
         if self.has_ended():
             return RuntimeError("this group's block has ended; submit to the pool, or a new group")
@@ -67,7 +69,7 @@ class Group(Option):
             raise TypeError("a group waits for its tasks, so it cannot have a periodic one")
         if pool is not self.pool:
             raise inherited_error()
-        if self.has_ended() or self.was_cancelled():
+        if self.refuses_tasks():
             raise self.refusal()
         member = Member.__new__(Member)
         member.begin(following, self)
@@ -151,11 +153,11 @@ class Member(TaskControl):
     __slots__ = ("group",)
 
     def begin(self, following: TaskControl | None, group: Group) -> None:
-        self.entry, self.next, self.task, self.again = None, following, None, DONE
+        self.link(following)
         self.group = group
 
     def must_wait_locked(self) -> bool:
-        if self.group.has_ended() or self.group.was_cancelled():  # Since the task was made.
+        if self.group.refuses_tasks():  # Since the task was made.
             if self.group.pool.moving is None:  # Or this thread is not its submitter.
                 raise self.group.refusal()
         return TaskControl.must_wait_locked(self)
@@ -163,7 +165,7 @@ class Member(TaskControl):
     def admit_locked(self, task: Task) -> None:
         self.group.add_locked(task)
         TaskControl.admit_locked(self, task)
-        if self.group.was_cancelled() or self.group.has_ended():
+        if self.group.refuses_tasks():
             stop_all_locked(self.group.pool, [task], True)
 
     def note_overrun_locked(self, attempt: Task, stage: int, patience: float) -> None:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from ..base.clock import REAL_CLOCK, Clock
 from ..base.constants import FOREVER
-from ..base.primitives import now
-from ..pool.blocking import block
+from ..base.primitives import current_worker
+from ..pool.blocking import block, wait_for
+from ..pool.pool import Pool
+from ..task.owner import new_latch, open_latch
+from ..task.task import Timer
 from ..task.waits import Wait
 from .pipeline_stage import CARRIER, Failed, Job, Stage
 
@@ -13,15 +19,37 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+class Alarm(Timer):
+    """For a test's clock, by which no thread can sleep: whoever moves it fires the timers."""
+
+    __slots__ = ("latch", "pool")
+
+    def __init__(self, pool: Pool) -> None:
+        Timer.__init__(self)
+        self.pool, self.latch = pool, new_latch()
+
+    def wait_until(self, due: float) -> None:
+        self.pool.with_lock(self.set_locked, (due,))
+        wait_for(self.latch, FOREVER, True)
+
+    def set_locked(self, due: float) -> None:
+        watchdog = self.pool.need_watchdog_locked()
+        watchdog.add_locked(watchdog.timers, self, due)
+
+    def fire_locked(self) -> None:
+        self.pool.lock.defer(partial(open_latch, self.latch))
+
+
 class BatchStage(Stage):
     """A batch counts downstream from its first item on. Without room there, items wait here."""
 
-    __slots__ = ("batch", "due", "size", "within")
+    __slots__ = ("batch", "clock", "due", "size", "within")
 
     def __init__(self, size: int, within: float) -> None:
         Stage.__init__(self)
         self.size, self.within = size, within
         self.batch: list[Any] | None = None
+        self.clock: Clock = REAL_CLOCK  # That of the carriers' pool, once the run has started.
         self.due = FOREVER
 
     def starts_count(self) -> bool:
@@ -50,7 +78,7 @@ class BatchStage(Stage):
                 return
             self.batch = []
             if self.within != FOREVER:
-                self.due = now() + self.within
+                self.due = self.clock.now() + self.within
         self.batch.append(value)
         self.items = self.items + 1
         if len(self.batch) == self.size:
@@ -68,7 +96,11 @@ class BatchStage(Stage):
         job.value = self.due
 
     def work(self, job: Job) -> None:
-        block(Wait(), job.value)  # Any later batch is due later, so nobody need cut this short.
+        """Any later batch is due later, so nobody need cut this wait short."""
+        if self.clock is REAL_CLOCK:
+            block(Wait(), job.value)
+        else:
+            Alarm(current_worker().pool).wait_until(job.value)
 
     def finish_locked(self, job: Job) -> None:
         if self.due <= job.value:

@@ -6,6 +6,7 @@ from ..task.owner cimport TaskOwner
 from .pipeline_batch cimport BatchStage
 from .pipeline_executor cimport withdraw
 from .pipeline_map cimport CallStage
+from .pipeline_nesting cimport Needs, PipelineWorker
 from .pipeline_source cimport Source
 from .pipeline_stage cimport Count, Job, Stage, close_iterator
 from .pipeline_waiter cimport Waiter
@@ -30,6 +31,7 @@ cdef class Engine:
     cdef Pool pool
     cdef Waiter consumer, reader
     cdef dict calls
+    cdef Needs needs
     cdef bint summoned, brisk, has_standby
     cdef long long quick_jobs
     cdef readonly shared_byte stopped
@@ -38,7 +40,7 @@ cdef class Engine:
     @cython.locals(stage=Stage)
     cdef link(self, Py_ssize_t buffersize)
 
-    @cython.locals(pool=Pool)
+    @cython.locals(pool=Pool, stage=BatchStage)
     cdef Pool adopt(self, workers)
     cpdef bint is_inherited(self) except -1
     cdef int finish_locked(self, Job job, double moment) except -1
@@ -88,5 +90,6 @@ cdef class Engine:
     cpdef collect_locked(self, list unfinished, list garbage)
 
 
+cpdef shutdown_error(Pool pool)
 cpdef close_collected(TaskOwner guard, collect_locked)
 cdef _close_all(list unfinished)

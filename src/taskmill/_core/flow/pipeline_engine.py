@@ -21,7 +21,8 @@ from time import sleep
 
 from ..base.background import call_soon
 from ..base.constants import EVERY_TASK, STOP
-from ..base.errors import PoolShutdownError
+from ..base.errors import PoolShutdownError, name_of
+from ..base.guards import GuardedCallback
 from ..base.primitives import COUNTS_BY_THREAD, Parker, now, share_reference
 from ..base.settings import Settings
 from ..pool.pool import Pool
@@ -30,6 +31,7 @@ from ..task.owner import TaskOwner
 from .pipeline_batch import BatchStage
 from .pipeline_executor import StepCall, withdraw
 from .pipeline_map import CallStage
+from .pipeline_nesting import Needs, PipelineWorker
 from .pipeline_source import Source
 from .pipeline_stage import (
     CARRIER,
@@ -68,6 +70,7 @@ class Engine:
         "guard",
         "has_standby",
         "lock",
+        "needs",
         "origin",
         "output",
         "pool",
@@ -98,6 +101,7 @@ class Engine:
         self.has_standby = False
         self.consumer, self.reader = Waiter(), Waiter()
         self.calls: dict[Any, StepCall] = {}  # On the user's executors, by their futures.
+        self.needs = Needs(self.guard, self.calls)
         self.errors: list[BaseException] = []  # All of them, so that none is freed under the lock.
         self.failure: BaseException | None = None  # The one that the consumer is to get,
         self.origin: tuple[int, int] | None = None  # with its stage's index and its item's number.
@@ -116,9 +120,12 @@ class Engine:
     def adopt(self, workers: Any) -> Pool:
         """Take on an executor, to be stopped with the run. The first is for the carriers."""
         pool: Pool = workers._taskmill_dispatcher.pool
+        pool.make_worker = partial(PipelineWorker, self.needs)
         self.pools.append(pool)
         if self.workers is None:
             self.workers, self.pool = workers, pool
+            for stage in self.batches:
+                stage.clock = pool.timers.clock
         return pool
 
     def is_inherited(self) -> bool:
@@ -180,7 +187,7 @@ class Engine:
             self.workers.execute(self.carry)
         except PoolShutdownError:
             if not self.stopped:
-                raise
+                raise shutdown_error(self.pools[0]) from None
 
     def has_news_locked(self) -> bool:
         if self.output.taken < self.output.received or self.first is self.output:
@@ -238,7 +245,7 @@ class Engine:
             self.brisk = stage is not None and stage.pace < _QUICK
             self.quick_jobs = self.quick_jobs + self.brisk
         elif stage is None and not self.stopped:
-            self.reader.enlist_locked([])
+            self.reader.enlist_locked()
 
     def arrive(self, job: Job) -> None:
         """A summoned carrier takes its first job, perhaps after standing by.
@@ -330,17 +337,19 @@ class Engine:
             self.change(self.note_submitted_locked, (stage, {}))
             return
         self.change(self.note_submitted_locked, (stage, {future: call}))
-        future.add_done_callback(partial(self.complete, job, call))
+        future.add_done_callback(Completion(self.complete, job, call))
         if self.stopped:  # `halt` may have come too soon to see this one.
             withdraw({future: call})
 
     def note_submitted_locked(self, stage: CallStage, calls: dict[Any, StepCall]) -> None:
         stage.submitting = False
         self.calls.update(calls)
+        for future in calls:
+            self.needs.note_call_locked(future)
 
     def complete(self, job: Job, call: StepCall, future: Any) -> None:
         stage: CallStage = job.stage
-        error = CancelledError() if future.cancelled() else future.exception()
+        error = _cancelled_error(stage.fn) if future.cancelled() else future.exception()
         if error is None:
             try:
                 stage.accept(job, future.result())
@@ -357,8 +366,7 @@ class Engine:
         self.calls.pop(future, None)
         # Time in the executor's queue would make a fast step on a shared pool look slow.
         self.finish_locked(job, now() if seconds is None else job.began + seconds)
-        if self.consumer.enlisted and self.consumer.tasks:  # It may no longer depend on its pool.
-            self.consumer.wake_locked(self.guard)
+        self.needs.note_call_locked(future)
 
     def pending_calls(self) -> dict[Any, StepCall]:
         return self.guard.inspect(self.calls.copy, ())
@@ -397,6 +405,7 @@ class Engine:
 
     def halt_locked(self) -> None:
         self.stopped_at = self.stopped_at or now()
+        self.needs.stop_locked()
         self.consumer.wake_locked(self.guard)
         self.reader.wake_locked(self.guard)
 
@@ -410,6 +419,23 @@ class Engine:
         self.errors, self.failure = [], None
         for stage in self.stages:
             stage.collect_locked(unfinished, garbage)
+
+
+class Completion(GuardedCallback):
+    def on_cut_short(self, error: BaseException) -> None:
+        method: Any = self.func
+        method.__self__.abort(error)
+
+
+def shutdown_error(pool: Pool) -> PoolShutdownError:
+    return PoolShutdownError(
+        f"the pipeline was stopped because its threads, the pool {pool.settings.name!r}, were shut "
+        "down. Iterate it again for a new run."
+    )
+
+
+def _cancelled_error(fn: object) -> CancelledError:
+    return CancelledError(f"a call of {name_of(fn)} was cancelled or interrupted on its pool")
 
 
 def close_collected(guard: TaskOwner, collect_locked: Any) -> None:

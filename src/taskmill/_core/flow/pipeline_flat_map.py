@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections import deque
 
+from ..base.errors import name_of
 from ..base.interpreted import checkpoint
 from ..base.primitives import RUNS_BYTECODE, copy_of
 from .pipeline_map import CallStage
-from .pipeline_stage import CARRIER, NOTHING, Job, Stage, close_iterator
+from .pipeline_stage import CARRIER, NOTHING, Job, Stage, close_iterator, is_iterable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -119,7 +120,12 @@ class FlatMapStage(CallStage):
     def accept(self, job: Job, result: Any) -> None:
         CallStage.accept(self, job, result)
         expansion: Expansion = job.expansion
-        expansion.iterator = iter(result)
+        try:
+            expansion.iterator = iter(result)
+        except TypeError:
+            if is_iterable(result):  # The error is its own.
+                raise
+            raise _not_iterable_error(self.fn, result) from None
         job.value = None
 
     def reject(self, job: Job, error: BaseException) -> None:
@@ -206,3 +212,14 @@ class FlatMapStage(CallStage):
             if not expansion.in_use:  # Or its thread comes here once the job is over.
                 unfinished.append((expansion.iterator, expansion.context))
                 garbage.append(self.unpassed.pop(expansion.position))
+
+
+def _not_iterable_error(fn: object, result: object) -> TypeError:
+    if hasattr(type(result), "__aiter__"):
+        advice = "A step runs on a thread, so it cannot read an asynchronous iterable."
+    else:
+        advice = "Return a list, which may be empty, or use map to pass on one item for each."
+    return TypeError(
+        f"flat_map's function {name_of(fn)} returned {type(result).__name__}, which is not "
+        f"iterable. {advice}"
+    )

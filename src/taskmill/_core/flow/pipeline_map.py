@@ -6,7 +6,7 @@ from contextvars import Context
 from types import CoroutineType, FunctionType
 
 from ..base.constants import UNARY
-from ..base.errors import refuse_coroutine
+from ..base.errors import name_of, refuse_coroutine
 from ..base.interpreted import checkpoint
 from ..base.primitives import RUNS_BYTECODE, call, copy_of
 from .pipeline_executor import StepExecutor
@@ -67,7 +67,7 @@ class CallStage(Stage):
         except BaseException as error:
             self.reject(job, error)
         if not RUNS_BYTECODE and type(self.fn) is not FunctionType:
-            checkpoint()  # See `Worker.run_tasks`.
+            checkpoint()  # See `TaskRunner.run_tasks`.
 
     def accept(self, job: Job, result: Any) -> None:
         """Outside the lock: the call has returned. An override may raise, as the call might."""
@@ -77,7 +77,8 @@ class CallStage(Stage):
     def reject(self, job: Job, error: BaseException) -> None:
         """Outside the lock: the call has raised."""
         if isinstance(error, StopIteration):  # The consumer would take it for the end.
-            cause, error = error, RuntimeError("a step of the pipeline raised StopIteration")
+            cause = error
+            error = RuntimeError(f"the pipeline's step {name_of(self.fn)} raised StopIteration")
             error.__cause__ = cause
         job.raised = True
         if self.return_exceptions and isinstance(error, Exception):

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import suppress
 from contextvars import copy_context
 
+from ..base.background import share_references_slowly
 from ..base.constants import FOREVER, MOST_WORKERS
-from ..base.errors import DeadlockError, Interrupted, inherited_error
-from ..base.primitives import check_signals, current_worker, now, share_reference
+from ..base.errors import DeadlockError, Interrupted
+from ..base.primitives import (
+    RUNS_BYTECODE,
+    check_signals,
+    current_worker,
+    now,
+    on_main_thread,
+    share_reference,
+)
 from ..pool.blocking import block, wait_for
 from ..pool.pool import Pool
 from ..pool.shutdown import join_threads, may_wait_for
 from ..pool.worker import Worker
 from ..task.task import Task
-from ..task.waits import Wait, belongs_to
+from ..task.waits import Wait
 from .pipeline_engine import Engine, close_collected
 from .pipeline_executor import is_inside, wait_for_calls
 from .pipeline_source import RunIterator
 from .pipeline_stage import CONSUMER, NOTHING, OVER, PROCEED, READER, WAIT, Failed, Job, Stage
+from .pipeline_stand_in import stand_in_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +39,11 @@ if TYPE_CHECKING:
 # How long a read gets to return, before its source is taken to be blocked and is left behind.
 GRACE = 0.1
 _MOST_SUBMITS = 256
+_CUT_SHORT = "the pipeline was stopped, as a signal hit the main thread while that worked for it"
+_INHERITED = (
+    "this run of a pipeline belongs to the parent process and cannot go on after a fork. Iterate "
+    "the pipeline again for a new run."
+)
 
 
 class Run:
@@ -44,6 +59,7 @@ class Run:
         "read_job",
         "readers",
         "result",
+        "stand_ins",
         "waited",
         "waiting_since",
     )
@@ -57,6 +73,7 @@ class Run:
         self.failure: BaseException | None = None  # Between `choose_locked` and its raising.
         self.home: Pool | None = None  # The pool whose worker iterates.
         self.readers: Any = None  # The executor of the one thread that reads ahead.
+        self.stand_ins: Any = None  # That of the one that waits for a worker's event loop.
         self.impatient = False  # Ctrl-C has ended a wait for the running calls.
         self.began = 0.0
         self.waited = 0.0  # By the consumer.
@@ -83,6 +100,21 @@ class Run:
             self.readers = open_pool(1, "-source")
             engine.adopt(self.readers)
             self.readers.execute(context.copy().run, self.read_ahead)
+        if worker is not None and alert is not None:
+            self.stand_ins = open_pool(1, "-stand-in")
+            self.stand_ins.execute(self.stand_in, stand_in_for(worker))
+            self.stand_ins.shutdown(wait=False)
+
+    def stand_in(self, worker: Worker) -> None:
+        """The task of the thread that waits for the whole run, in place of an event loop."""
+        try:
+            for pool in self.engine.pools:
+                self.engine.needs.wait_for_end(worker, pool.state.termination)
+                for future in self.engine.pending_calls():
+                    if isinstance(future, Task):
+                        self.engine.needs.wait_for_end(worker, future)
+        except Exception as error:
+            self.engine.abort(error)
 
     # The consumer.
 
@@ -100,6 +132,9 @@ class Run:
             finally:
                 if not is_finalizing():
                     self.leave()
+        except KeyboardInterrupt as error:  # A second Ctrl-C may come before the wait that it ends.
+            self.impatient = isinstance(error.__context__, KeyboardInterrupt)
+            raise
         finally:
             if not is_finalizing():
                 self.leave()  # Again, in case Ctrl-C has cut that short.
@@ -112,7 +147,11 @@ class Run:
             verdict = self.poll()
             if verdict != WAIT:
                 return verdict == PROCEED
-            block(self.engine.consumer, FOREVER)
+            worker: Worker | None = current_worker()
+            if worker is None:
+                self.engine.consumer.block(FOREVER)
+            else:
+                self.engine.needs.block(worker, self.engine.consumer)
 
     def pop(self) -> Any:
         result, self.result = self.result, NOTHING
@@ -125,12 +164,13 @@ class Run:
         """Do the consumer's jobs. After PROCEED, `pop` has a result. At the end it may raise."""
         if self.engine.lock.is_reentered() and not self.engine.is_inherited():
             raise DeadlockError(
-                "a signal handler or finalizer cannot iterate a pipeline whose call it interrupted"
+                "a signal handler or finalizer interrupted this pipeline's own work, and cannot "
+                "iterate it before that work is finished"
             )
         try:
             while True:
                 if self.engine.is_inherited():
-                    raise inherited_error()
+                    raise BrokenExecutor(_INHERITED)
                 if self.home is not None:  # With a slow source, it may never come to wait.
                     _raise_if_interrupted(current_worker())
                 self.engine.lock.acquire()
@@ -174,7 +214,7 @@ class Run:
             return OVER
         else:
             self.waiting_since = now()
-            self.engine.consumer.enlist_locked(self.own_tasks_locked())
+            self.engine.consumer.enlist_locked()
             return WAIT
         return PROCEED
 
@@ -184,18 +224,12 @@ class Run:
             return _MOST_SUBMITS
         return 2 if ready == 1 else 1
 
-    def own_tasks_locked(self) -> list[Task]:
-        tasks = []
-        if self.home is not None and is_worker_of(self.home):
-            for future in self.engine.calls:
-                if isinstance(future, Task) and belongs_to(future, self.home):
-                    tasks.append(future)
-        return tasks
-
     def raise_failure(self) -> None:
         error, self.failure = self.failure, None
         if error is None:
             error, self.engine.aborted_by = self.engine.aborted_by, None
+            if isinstance(error, (KeyboardInterrupt, SystemExit)) and not on_main_thread():
+                error = CancelledError(_CUT_SHORT)
         elif sys.version_info >= (3, 11):
             index, number = self.engine.origin  # type: ignore[misc]
             stage = f"step {index} ({self.names[index - 1]})" if index else "the source"
@@ -284,19 +318,27 @@ class Run:
 
     def join(self) -> None:
         """After `stop`, wait for the running calls and for the threads."""
-        if self.impatient or not self.may_wait():
-            return
         try:
-            _join_pool(self.engine.pools[0])
+            if self.impatient or not self.may_wait():
+                return
+            self.join_pool(self.engine.pools[0])
             wait_for_calls(self.engine.pending_calls())
             for pool in self.engine.pools[1:]:
                 if may_wait_for(pool):
                     wait_for(pool.state.termination, now() + GRACE, False)
                     if not self.is_reading():
-                        _join_pool(pool)
+                        self.join_pool(pool)
         except KeyboardInterrupt:
             self.impatient = True  # Or the `with` around the loop would ask for another.
             raise
+
+    def join_pool(self, pool: Pool) -> None:
+        worker: Worker | None = current_worker()
+        if worker is None:
+            wait_for(pool.state.termination, FOREVER, False)
+        else:
+            self.engine.needs.wait_for_end(worker, pool.state.termination)
+        join_threads(pool, FOREVER)
 
     def is_reading(self) -> bool:
         return self.engine.source.running > 0
@@ -324,19 +366,9 @@ class Run:
         return seconds, counts
 
 
-def is_worker_of(pool: Pool) -> bool:
-    worker: Worker | None = current_worker()
-    return worker is not None and worker.pool is pool
-
-
 def _raise_if_interrupted(worker: Worker | None) -> None:
     if worker is not None:
         worker.raise_if_interrupted()
-
-
-def _join_pool(pool: Pool) -> None:
-    wait_for(pool.state.termination, FOREVER, False)
-    join_threads(pool, FOREVER)
 
 
 class Results(RunIterator):
@@ -346,6 +378,11 @@ class Results(RunIterator):
 
     def __init__(self, run: Run, open_pool: Callable[[int, str], Any]) -> None:
         self.run, self.generator = run, run.results(open_pool)
+        # Without the GIL, another thread's drop would stop the run only when this one next runs.
+        share_reference(self)
+        share_reference(self.generator)
+        if RUNS_BYTECODE:
+            share_references_slowly([self, self.generator])
 
     def __iter__(self) -> Results:
         return self

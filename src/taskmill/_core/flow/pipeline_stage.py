@@ -201,6 +201,12 @@ class Stage:
         return self.busy + self.running * moment
 
 
+def is_iterable(value: object) -> bool:
+    """Without calling `iter`, which may already do the work of a run."""
+    kind = type(value)
+    return getattr(kind, "__iter__", getattr(kind, "__getitem__", None)) is not None
+
+
 def close_iterator(iterator: Any, context: Context | None) -> None:
     """Close one that is left unfinished, as `yield from` would. Its error must hide no other."""
     try:
@@ -208,4 +214,4 @@ def close_iterator(iterator: Any, context: Context | None) -> None:
         if close is not None:
             close() if context is None else context.run(close)
     except Exception as error:
-        report(error, None, "closing an iterator of a pipeline failed")
+        report(error, None, "closing a pipeline's source or flat_map result failed")

@@ -8,8 +8,7 @@ from ..task.waits cimport Wait
 cdef class Waiter(Wait):
     cdef shared_byte enlisted
     cdef object alert
-    cdef list tasks
 
     cdef attach(self, Pool pool, alert)
-    cdef int enlist_locked(self, list tasks) except -1
+    cdef int enlist_locked(self) except -1
     cdef int wake_locked(self, TaskOwner guard) except -1

@@ -87,7 +87,7 @@ class Retry(Delay):
             return raised
         finally:
             control, name = task._control, name_of(task._fn)
-            task = None  # type: ignore[assignment]  # See Worker.run_task.
+            task = None  # type: ignore[assignment]  # See TaskRunner.run_task.
         if pause is not None:
             self.pause = pause
             control.again = RETRY

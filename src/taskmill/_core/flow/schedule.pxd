@@ -8,7 +8,7 @@ from ..submit.submitter cimport Dispatcher, Submitter
 from ..task.task cimport Task, TaskControl
 from .wall_timers cimport Calendar, need_calendar_locked
 
-cdef int CONTROLLED, DECORATED, DONE, PERIODIC, REPEAT, RUNNING, WORKER_ONLY
+cdef int CONTROLLED, DECORATED, PERIODIC, REPEAT, RUNNING, WORKER_ONLY
 cdef double FOREVER
 
 

@@ -6,7 +6,6 @@ from ..base.arguments import to_seconds
 from ..base.constants import (
     CONTROLLED,
     DECORATED,
-    DONE,
     FOREVER,
     PERIODIC,
     REPEAT,
@@ -35,7 +34,7 @@ class Delay(TaskControl):
 
     def prepare(self, following: TaskControl | None, pool: Pool) -> None:
         """In place of `__init__`, which costs a call through Python."""
-        self.entry, self.next, self.task, self.again = None, following, None, DONE
+        self.link(following)
         self.pool = pool
         self.due = 0.0
         self.is_waiting = False

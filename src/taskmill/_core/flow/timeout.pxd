@@ -9,7 +9,7 @@ from ..task.owner cimport TaskOwner, new_latch
 from ..task.task cimport Task, TaskControl, Timer
 from .limit cimport one_at_a_time
 
-cdef int DECORATED, DELIVERED, DETACHED, DONE, GIVEN_UP, LATE, LIVE, OPEN, PERIODIC, QUEUED, READY
+cdef int DECORATED, DELIVERED, DETACHED, GIVEN_UP, LATE, LIVE, OPEN, PERIODIC, QUEUED, READY
 cdef int REQUESTED, RETURNED, RUNNING, TIMEOUT_RANK, UNNESTABLE, WORKER_ONLY
 cdef long long _NO_FORKS
 

@@ -14,7 +14,6 @@ from ..base.constants import (
     DECORATED,
     DELIVERED,
     DETACHED,
-    DONE,
     GIVEN_UP,
     LATE,
     LIVE,
@@ -85,7 +84,7 @@ class Timeout(TaskControl):
     __slots__ = ("attempt", "pool", "seconds")
 
     def prepare(self, following: TaskControl | None, pool: Pool, seconds: float) -> None:
-        self.entry, self.next, self.task, self.again = None, following, None, DONE
+        self.link(following)
         self.pool, self.seconds = pool, seconds
         self.attempt: Attempt | None = None  # The one that is running, and still in time.
 
@@ -101,7 +100,7 @@ class Timeout(TaskControl):
         else:
             return result if self.try_end_in_time(attempt) else None
         finally:
-            attempt = None  # type: ignore[assignment]  # See Worker.run_task.
+            attempt = None  # type: ignore[assignment]  # See TaskRunner.run_task.
 
     def begin(self, attempt: Attempt, worker: Worker) -> None:
         attempt._begin(worker.task, worker, self.pool.timers.clock.now() + self.seconds)

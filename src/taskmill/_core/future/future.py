@@ -7,10 +7,12 @@ from concurrent.futures import CancelledError, InvalidStateError, TimeoutError
 from ..base.arguments import deadline_after
 from ..base.constants import CANCELLED, FAILED, FOREVER, PENDING, PERIODIC, RUNNING, SUCCEEDED
 from ..base.errors import name_of
+from ..base.primitives import RUNS_BYTECODE
 from ..pool.blocking import wait_for
 from ..task.owner import no_pool
 from ..task.task import Callback, Failure, Task, run_callbacks
 from .stdlib_waiters import condition_of, state_of, waiters_of
+from .wrap_future import try_deliver_to_loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -108,6 +110,8 @@ class FutureBase(Task):
 
     def add_done_callback(self, fn: Callable[[Any], object]) -> None:
         """Have `fn(future)` called once the future is done; at once if it is done already."""
+        if not RUNS_BYTECODE and self._phase <= RUNNING and try_deliver_to_loop(self, fn):
+            return
         if self._phase > RUNNING or not self._owner.try_attach(self, Callback(fn)):
             run_callbacks(self, [fn])
 

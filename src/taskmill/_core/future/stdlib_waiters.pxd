@@ -1,10 +1,12 @@
 cimport cython
 
+from ..base.primitives cimport on_main_thread
+from ..pool.blocking cimport spin_for
 from ..task.task cimport Listener, Task
 
 cdef int FAILED, RUNNING, SUCCEEDED
-cdef bint COUNTS_BY_THREAD
-cdef object THIS_THREAD, _UNNEEDED
+cdef bint COUNTS_BY_THREAD, RUNS_BYTECODE
+cdef object THIS_THREAD, _RLock, _UNNEEDED
 cdef tuple _STATES
 cdef Listener _INSTALLER
 
@@ -29,6 +31,7 @@ cdef class Unneeded:
     pass
 
 
+@cython.locals(is_new=bint)
 cpdef condition_of(Task task)
 cpdef waiters_of(Task task)
 

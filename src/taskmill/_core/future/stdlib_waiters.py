@@ -11,20 +11,23 @@ from functools import partial
 
 from ..base.background import call_and_wait, call_in_turn, call_soon
 from ..base.constants import FAILED, RUNNING, SUCCEEDED
-from ..base.guards import THIS_THREAD, is_inside_standard_wait, on_main_thread
-from ..base.primitives import COUNTS_BY_THREAD
+from ..base.guards import THIS_THREAD, is_inside_standard_wait
+from ..base.primitives import COUNTS_BY_THREAD, RUNS_BYTECODE, on_main_thread
+from ..pool.blocking import spin_for
 from ..task.task import Listener, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_RLock = type(threading.RLock())  # That is a function, and would cost a frame for each future.
+
 
 class StdlibWaiters(Listener):
     __slots__ = ("condition", "done", "off_main", "waiters")
 
     def __init__(self) -> None:
-        self.condition: Any = threading.RLock()
+        self.condition: Any = _RLock()
         self.waiters: list[Any] = []
         self.done = False
         self.off_main = False  # A thread that Ctrl-C will not stop may be waiting.
@@ -126,9 +129,16 @@ _STATES = ("PENDING", "RUNNING", "FINISHED", "FINISHED", "CANCELLED_AND_NOTIFIED
 
 
 def condition_of(task: Task) -> Any:
+    is_new = not RUNS_BYTECODE and task._phase <= RUNNING and task._extras is None
+    # A wait begins here, and tiny tasks end sooner than it can be set up. But once it holds some
+    # task's condition, the worker that ends that task can do no more.
+    if is_new and not THIS_THREAD.newest_condition._is_owned():
+        spin_for(task)
     waiters = _install(task)
     if waiters is None:
         return _UNNEEDED
+    if is_new:
+        THIS_THREAD.newest_condition = waiters.condition
     if task._phase > RUNNING and not waiters.done and not waiters.condition._is_owned():
         waiters.tell_safely(task, True)  # Whoever has seen the result must find it finished.
     return waiters.condition

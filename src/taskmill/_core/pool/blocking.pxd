@@ -8,6 +8,7 @@ from .worker cimport Worker
 
 cdef int RUNNING, UNDISTURBED
 cdef double FOREVER
+cdef bint RUNS_BYTECODE
 
 
 @cython.locals(worker=Worker)
@@ -16,6 +17,10 @@ cpdef bint block(Wait wait, double deadline) except -1
 
 @cython.locals(wait=TaskWait)
 cpdef bint wait_for(Task task, double deadline, bint interruptible) except -1
+
+
+@cython.locals(wait=TaskWait)
+cpdef bint spin_for(Task task) except -1
 
 
 @cython.locals(worker=Worker)

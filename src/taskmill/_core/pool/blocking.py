@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..base.arguments import to_span
 from ..base.constants import FOREVER, RUNNING, UNDISTURBED
-from ..base.primitives import current_worker, now
+from ..base.primitives import RUNS_BYTECODE, current_worker, now
 from ..task.task import Task
 from ..task.waits import TaskWait, Wait
 
@@ -35,6 +35,16 @@ def wait_for(task: Task, deadline: float, interruptible: bool) -> bool:
     finally:
         if task._phase <= RUNNING:
             task._owner.detach(task, wait)
+
+
+def spin_for(task: Task) -> bool:
+    """Give a task that may be tiny a few microseconds to end. Returns whether it has."""
+    if not RUNS_BYTECODE:
+        wait = TaskWait(task, False)
+        if task._owner.try_attach(task, wait):
+            wait.parker.spin(task._owner.spin_policy)
+            task._owner.detach(task, wait)
+    return task._phase > RUNNING
 
 
 def sleep(duration: float | timedelta) -> None:

@@ -22,6 +22,10 @@ cdef bint _is_pending_in(future, Pool pool) except -1
 
 
 @cython.locals(wait=Wait, slot=WorkerSlot, task=Task)
+cpdef set find_awaited(Wait first, Pool pool)
+
+
+@cython.locals(wait=Wait, slot=WorkerSlot, task=Task)
 cpdef list find_cycle(WorkerSlot waiter, Pool pool)
 
 

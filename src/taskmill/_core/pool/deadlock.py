@@ -62,6 +62,22 @@ def _is_pending_in(future: Any, pool: Pool) -> bool:
     return task._phase == PENDING and belongs_to(task, pool)
 
 
+def find_awaited(first: Wait, pool: Pool) -> set[Task]:
+    """The tasks that a wait is for, those that the stuck ones among them wait for, and so on."""
+    awaited: set[Task] = set()
+    waits, slots = [first], set()
+    for wait in waits:
+        for future in wait.awaited():
+            if isinstance(future, Task):
+                task = future
+                awaited.add(task)
+                slot = None if task._flags & BATCH else pool.waiters.by_task.get(task)
+                if slot is not None and slot not in slots and pool.waiters.is_stuck(slot):
+                    slots.add(slot)
+                    waits.append(pool.waiters.stalled[slot])
+    return awaited
+
+
 def find_cycle(waiter: WorkerSlot, pool: Pool) -> list[Task] | None:
     """If every task that could end this worker's wait is itself stuck for good, those tasks."""
     if not (pool.deques or pool.held.size or _is_awaited(waiter)):

@@ -197,7 +197,11 @@ class Pool(TaskOwner):
                 while self.try_start(self.recruit_if_missing_locked):
                     pass
         except BaseException:
-            self.recover()
+            try:
+                self.recover()
+            finally:  # As in `with_lock`.
+                if lock.is_owned():
+                    self.recover()
             raise
         return ACCEPTED
 
@@ -694,6 +698,8 @@ class Pool(TaskOwner):
             return
         self.promote_locked()
         self.signal_locked()
+        if self.held.size and self.waiters.stalled:
+            self.waiters.review()
         if self.idle_latch is not None and self.is_idle_locked():
             self.lock.defer(partial(open_latch, self.idle_latch))
             self.idle_latch = None

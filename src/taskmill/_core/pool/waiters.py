@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..base.constants import REQUESTED, RUNNING, UNDISTURBED
+from ..base.constants import FOREVER, REQUESTED, RUNNING, UNDISTURBED
+from ..base.primitives import now
 from ..task.task import Task
 from ..task.waits import Wait
 from .worker_set import WorkerSlot
@@ -10,6 +11,8 @@ from .worker_set import WorkerSlot
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+_REVIEW_GAP = 0.1
 
 
 class Waiters:
@@ -19,7 +22,7 @@ class Waiters:
     that lock again. Whoever wakes one to look around strikes it off, so it is not taken for stuck.
     """
 
-    __slots__ = ("by_task", "callbacks", "helps", "interrupts", "stalled", "waits")
+    __slots__ = ("by_task", "callbacks", "helps", "interrupts", "next_review", "stalled", "waits")
 
     def __init__(self) -> None:
         self.waits: dict[WorkerSlot, tuple[Wait, list[Task]]] = {}  # With its stack of tasks.
@@ -29,6 +32,7 @@ class Waiters:
         # Read without the lock: a change tells workers to look at their stacks.
         self.interrupts = 0
         self.callbacks: dict[Task, dict[Callable[[], object], None]] = {}
+        self.next_review = 0.0  # No worker that stalls before this time sleeps past it.
 
     def add(self, slot: WorkerSlot, wait: Wait) -> None:
         stack = slot.stack_locked()
@@ -57,6 +61,20 @@ class Waiters:
     def wake_all(self, stalled_only: bool) -> None:
         for slot in list(self.stalled if stalled_only else self.waits):
             self.wake(slot)
+
+    def review(self) -> None:
+        """Have the stalled workers plan again, now or shortly: a change may have closed a cycle.
+
+        That happens when a task ends that a waiter hoped for, or a held one gets a new reason.
+        """
+        moment = now()
+        if moment >= self.next_review:
+            self.wake_all(True)
+            self.next_review = moment + _REVIEW_GAP
+
+    def seconds_to_review(self) -> float:
+        left = self.next_review - now() if self.next_review else 0.0
+        return left if left > 0 else FOREVER
 
     def is_stuck(self, slot: WorkerSlot | None) -> bool:
         wait = self.stalled.get(slot)  # type: ignore[arg-type]

@@ -6,8 +6,9 @@ import threading
 from contextvars import Context
 
 from .. import refuse_late_patching
+from ..base.abandonable import start_abandonable
 from ..base.constants import ABANDONED, ANOTHER_THREAD, LIVE, RESERVED, RETIRED, UNSTARTED
-from ..base.guards import exists, start_thread
+from ..base.guards import exists
 from ..base.primitives import Parker, SharedLoop, SpinPolicy, thread_id
 
 TYPE_CHECKING = False
@@ -132,7 +133,7 @@ class WorkerSet:
 
     def start(self, slot: WorkerSlot) -> None:
         """Outside the lock."""
-        start_thread(slot.thread)
+        start_abandonable(slot.thread)
         slot.starter = 0
         if slot.status != RESERVED:
             self.starting.pop(slot, None)

@@ -102,7 +102,7 @@ class TaskView:
             owner.try_move(task, RUNNING, SUCCEEDED, result)
         finally:
             task._forget_call()
-            self = task = failure = None  # type: ignore[assignment]  # See Worker.run_task.
+            self = task = failure = None  # type: ignore[assignment]  # See TaskRunner.run_task.
 
     def cancel(self) -> bool:
         """Cancel the call. False if it has started or ended."""

@@ -5,7 +5,7 @@ from ..base.timing cimport Tracer
 from ..pool.pool cimport Pool
 from ..task.owner cimport TaskOwner
 from ..task.task cimport Task
-from ..task.waits cimport TaskWait, Wait
+from ..task.waits cimport Wait
 from .options cimport Option, Options
 from .rejection cimport TaskView, follow_elsewhere, try_stop_waiting, wait_for_room
 
@@ -13,7 +13,6 @@ cdef int ACCEPTED, BLOCK, CANCELLED, CLOSED, CONTROLLED, DECORATED, DETACHED, FU
 cdef int PROTECTED, REFUSE
 cdef bint COUNTS_BY_THREAD
 cdef Tracer TRACER
-cdef type _TASK
 
 
 @cython.final
@@ -46,7 +45,6 @@ cdef class Dispatcher:
     cdef bint try_offer(self, fn, argument, list offered) except -1
     cpdef tuple submit_async(self, fn, tuple args, kwargs, Options options, bint waits)
     cpdef give_up_waiting(self, Task task)
-    cpdef spin_for(self, Task task)
 
 
 cdef int carry_context(Task task) except -1

@@ -25,7 +25,7 @@ from ..base.timing import TRACER
 from ..pool.pool import Pool
 from ..task.owner import TaskOwner
 from ..task.task import Task
-from ..task.waits import TaskWait, Wait
+from ..task.waits import Wait
 from .options import Options
 from .rejection import TaskView, follow_elsewhere, try_stop_waiting, wait_for_room
 
@@ -36,8 +36,6 @@ if TYPE_CHECKING:
 
     P = ParamSpec("P")
     T = TypeVar("T")
-
-_TASK: type[Any] = Task
 
 
 class Dispatcher:
@@ -91,8 +89,8 @@ class Dispatcher:
         self, fn: object, args: object, kwargs: Any, flags: int, options: Options | None
     ) -> Task:
         """Every task that runs a user's call is made here."""
-        kind: Any = _TASK if flags & DETACHED else self.future_class
-        task: Task = kind.__new__(kind)
+        kind = self.future_class  # Cython makes `__new__` a C call only on a plain name.
+        task: Task = Task.__new__(Task) if flags & DETACHED else kind.__new__(kind)
         task._prepare(self.owner, fn, args, kwargs, flags)
         self.countdown = self.countdown - 1
         if self.countdown < 0 or TRACER.active:
@@ -225,13 +223,6 @@ class Dispatcher:
         if try_stop_waiting(task):
             count_rejection(self.pool)
             self.pool.try_move(task, PENDING, CANCELLED, FULL)
-
-    def spin_for(self, task: Task) -> None:
-        """Give a task that may be tiny a few microseconds to finish."""
-        wait = TaskWait(task, False)
-        if self.pool.try_attach(task, wait):
-            wait.parker.spin(self.pool.spin_policy)
-            self.pool.detach(task, wait)
 
 
 def carry_context(task: Task) -> None:

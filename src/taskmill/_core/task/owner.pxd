@@ -24,6 +24,7 @@ cdef class TaskOwner:
     cpdef with_lock(self, step, tuple args)
     cpdef inspect(self, step, tuple args)
     cdef int recover(self) except -1
+    cdef int repair_and_release(self) except -1
 
     @cython.locals(phase=int)
     cdef int repair_locked(self) except -1

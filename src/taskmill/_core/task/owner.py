@@ -102,7 +102,11 @@ class TaskOwner:
             result = step(*args)
             lock.release()
         except BaseException:
-            self.recover()
+            try:
+                self.recover()
+            finally:  # If the error was not Ctrl-C, that can still come before `recover` begins.
+                if lock.is_owned():
+                    self.recover()
             raise
         return result
 
@@ -116,14 +120,21 @@ class TaskOwner:
         """After an exception in a section. Nobody else gets the lock before the repair."""
         lock = self.lock
         try:
-            if not lock.is_owned():
-                lock.acquire()
-            if not self.forked:
-                self.repair_locked()
-            lock.release()
+            self.repair_and_release()
+        except BaseException:
+            if lock.is_owned():  # Ctrl-C may have left the state half rebuilt.
+                self.repair_and_release()
+            raise
         finally:
             if lock.is_owned():
                 lock.force_release()
+
+    def repair_and_release(self) -> None:
+        if not self.lock.is_owned():
+            self.lock.acquire()
+        if not self.forked:
+            self.repair_locked()
+        self.lock.release()
 
     def repair_locked(self) -> None:
         """Work out again everything that follows from the state."""
@@ -175,8 +186,8 @@ class TaskOwner:
                     lock.defer(partial(self.with_lock, self.finish_move_locked, (task, was)))
             elif was > latest:
                 lock.release()
-            elif was == PENDING and phase != RUNNING and task._listener is task._extras is None:
-                self.discard_locked(task)  # There is nobody to tell.
+            elif was == PENDING and phase != RUNNING and not task._has_anyone_to_tell():
+                self.discard_locked(task)
                 lock.release()
                 task._forget_call()
             else:

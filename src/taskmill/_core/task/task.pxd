@@ -42,6 +42,7 @@ cdef class TaskControl(Timer):
     cdef Task task
     cdef int again
 
+    cdef int link(self, TaskControl following) except -1
     cdef bint must_wait_locked(self) except -1
     cdef admit_locked(self, Task task)
     cdef bint try_pass_locked(self) except -1
@@ -98,6 +99,9 @@ cdef class Task:
 
     @cython.locals(listener=Listener)
     cdef list _notify_listeners(self, list ended)
+
+    @cython.locals(extras=Extras)
+    cdef bint _has_anyone_to_tell(self) except -1
 
     @cython.locals(listener=Listener)
     cdef bint _has_dependents(self) except -1

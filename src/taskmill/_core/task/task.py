@@ -37,7 +37,7 @@ from ..base.constants import (
     UNDISTURBED,
 )
 from ..base.errors import AUDITS, name_of, refuse_coroutine
-from ..base.guards import THIS_THREAD
+from ..base.guards import THIS_THREAD, GuardedCallback
 from ..base.primitives import (
     COUNTS_BY_THREAD,
     RUNS_BYTECODE,
@@ -70,6 +70,8 @@ class Listener:
     def attach_locked(self, task: Task) -> None:
         if task._listener is None:
             task._listener = self
+            if COUNTS_BY_THREAD:  # The worker drops this reference.
+                share_reference(self)
             return
         extras = task._need_extras()
         if extras.listeners is None:
@@ -124,6 +126,10 @@ class TaskControl(Timer):
     __slots__ = ("again", "next", "task")
 
     def __init__(self, following: TaskControl | None) -> None:
+        self.link(following)
+
+    def link(self, following: TaskControl | None) -> None:
+        """Subclasses call this in place of `__init__`, which costs a call through Python."""
         self.entry = None
         self.next = following
         self.task: Any = None  # From admission to the end.
@@ -369,6 +375,12 @@ class Task:
             extras.listeners = None
         return ended
 
+    def _has_anyone_to_tell(self) -> bool:
+        if self._listener is not None:
+            return True
+        extras = self._extras  # They may hold only a stamp.
+        return extras is not None and not (extras.listeners is None and extras.callbacks is None)
+
     def _has_dependents(self) -> bool:
         listener = self._listener
         if listener is not None and listener.is_dependent():
@@ -457,12 +469,16 @@ def run_callbacks(task: Task, callbacks: list[DoneCallback]) -> None:
 
 def _call_each(task: Task, callbacks: list[DoneCallback]) -> None:
     """Empties the list first, so that a second try after Ctrl-C repeats nothing."""
-    remaining = iter(callbacks[:])
+    every = callbacks[:]
+    remaining = iter(every)
     try:
         del callbacks[:]
         _call_back(task, remaining)
-    except BaseException:
+    except BaseException as error:
         _call_back(task, remaining)
+        for callback in every:
+            if isinstance(callback, GuardedCallback):
+                callback.on_cut_short(error)
         raise
 
 

@@ -19,7 +19,6 @@ cdef class Wait(Listener):
     cdef bint is_over(self) except -1
     cdef bint depends_on(self, TaskOwner pool, double deadline) except -1
     cdef awaited(self)
-    cdef bint awaits(self, Task task) except -1
     cdef Task blocked_task(self)
     cdef tuple explain(self)
     cdef bint block(self, double deadline) except -1

@@ -56,9 +56,6 @@ class Wait(Listener):
         """The tasks whose end would end it; any one of them will do."""
         return ()
 
-    def awaits(self, task: Task) -> bool:
-        return task in self.awaited()
-
     def blocked_task(self) -> Task | None:
         """The task for which it waits to find room."""
         return None
