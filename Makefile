@@ -14,7 +14,7 @@ INSTALL := $(BIN)/python -m pip install -qq
 DONE := $(VENV)/.installed
 # With the folders, so that deleting a file counts as a change.
 SOURCES := $(shell find csrc src/taskmill \( -name __pycache__ -o -name '_compiled.*' \) -prune -o -print)
-PEERS := threadlet hypertile fastthreadpool betapool futurist
+PEERS := threadlet hypertile fastthreadpool betapool futurist streamable quenouille pypeln
 
 .PHONY: help demo install test test-compiled test-pure lint bench annotate sanitize clean
 .NOTPARALLEL:

@@ -135,7 +135,7 @@ def futures_case(name, use, apply, count, targets, aim, rounds=5):
 def cases(quick):
     large, medium, small = (5_000, 3_000, 800) if quick else (100_000, 20_000, 2_400)
 
-    aims = (10, None, None) if FREE_THREADED else (15, 10, 6)
+    aims = (14, 8, None) if FREE_THREADED else (20, 10, 6)
     yield futures_case(
         f"burst of {large:,}", burst, apply_burst, large, speedups(10, 5, 3), aims[0], rounds=3
     )
@@ -160,6 +160,7 @@ def cases(quick):
             *speedups(50, 30, 5),
             Target(TASKMILL, 2, [THREADLET]),
             Target(TASKMILL, 1 / 1.5, [BUILT_IN], aim=True),
+            Target(TASKMILL, 1, [f"{THREAD_POOL}, chunked"], aim=True),
         ],
     )
 
