@@ -316,16 +316,28 @@ def test_system_exit_is_raised_even_so():
 # Looking inside.
 
 
+def parts_of(stats):
+    return {part.name: part for part in (stats.source, *stats.steps, stats.consumer)}
+
+
+def marked_in(stats):
+    (marked,) = [line for line in str(stats).splitlines() if "bottleneck" in line]
+    return marked.split()[0]
+
+
 @pytest.mark.parametrize("slow", ["source", "crawl", "consumer"])
 def test_stats_name_the_bottleneck(slow):
+    snapshots = []
+
+    def stands_out():
+        snapshots.append(flow.stats())
+        shares = {name: part.utilization for name, part in parts_of(snapshots[-1]).items()}
+        return shares.pop(slow) > 0.9 and max(shares.values()) < 0.1
+
     def hold(name):
         """The one that is slow goes on until it has used most of the time."""
         if name == slow:
-            wait_until(lambda: flow.stats().bottleneck == slow and share_of(flow.stats()) > 0.9)
-
-    def share_of(stats):
-        parts = {"source": stats.source, "crawl": stats.steps[1], "consumer": stats.consumer}
-        return parts[slow].utilization
+            wait_until(stands_out)
 
     def source():
         yield hold("source")
@@ -337,11 +349,19 @@ def test_stats_name_the_bottleneck(slow):
     assert flow.stats().steps[0] == taskmill.StepStats("echo", 3, 0, 0, 0.0)
     for _ in flow:
         hold("consumer")
-    stats = flow.stats()
-    assert stats == flow.stats()
-    assert [(step.name, step.items) for step in stats.steps] == [("echo", 1), ("crawl", 1)]
-    (marked,) = [line for line in str(stats).splitlines() if "bottleneck" in line]
-    assert marked.split()[0] == stats.bottleneck == slow
+    held, final = snapshots[-1], flow.stats()
+    assert marked_in(held) == held.bottleneck == slow
+    assert final == flow.stats()
+    assert [(step.name, step.items) for step in final.steps] == [("echo", 1), ("crawl", 1)]
+
+    # A thread may lose its CPU in a later part, which then really is the slowest. But each part
+    # keeps the time that it had, and gains no more than has passed.
+    parts = parts_of(final)
+    for name, before in parts_of(held).items():
+        gained = parts[name].utilization * final.seconds - before.utilization * held.seconds
+        assert -1e-6 < gained < final.seconds - held.seconds + 1e-6, name
+    assert marked_in(final) == final.bottleneck
+    assert parts[final.bottleneck].utilization == max(part.utilization for part in parts.values())
 
 
 def test_len_works_through_maps_of_a_sized_source():
