@@ -13,6 +13,13 @@ SIGNALLING = """
         def signal_main(number=signal.SIGINT):
             signal.pthread_kill(main, number)
 
+        def wake_main():
+            # CPython's locks and asyncio's loop miss a signal that comes just as they fall asleep.
+            # One that does nothing gets its handler run. Our own waits must not need this.
+            signal_main(signal.SIGURG)
+
+        signal.signal(signal.SIGURG, lambda *_: None)
+
         def wait_for_main_to_block():
             # A compiled call has no frame to look for, but the thread's own stops moving.
             def position():

@@ -94,13 +94,15 @@ SHUTDOWN_IN_A_HANDLER = """
             counts.append(len(finished))
             left.set()
 
-        def first_job():
+        def first_job(waits_in_cpython):
             wait_until(lambda: begun)
             for _ in range(2):
                 wait_for_main_to_block()
                 getattr(pool, "stats", int)()  # So main did not stand still under the pool's lock.
             signal_main(signal.SIGTERM)
-            entered.wait()
+            while not entered.wait(0.1):
+                if waits_in_cpython:
+                    wake_main()
             left.wait(0.02)  # Runs out, unless the handler does not wait.
 
         def try_each(waits):
@@ -108,7 +110,8 @@ SHUTDOWN_IN_A_HANDLER = """
             for name, wait in waits.items():
                 pool, begun, finished, counts = Pool(1), [], [], []
                 entered, left = threading.Event(), threading.Event()
-                futures = [pool.submit(first_job)]
+                is_standard = Pool is concurrent.futures.ThreadPoolExecutor or "standard" in name
+                futures = [pool.submit(first_job, is_standard)]
                 futures += [pool.submit(finished.append, number) for number in range(20)]
                 results = pool.map(finished.append, range(20))
                 begun.append(True)

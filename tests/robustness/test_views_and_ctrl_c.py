@@ -79,7 +79,9 @@ def test_ctrl_c_in_an_async_group(kind):
             try:
                 wait_for_main_to_block()
                 signal_main()
-                taskmill.sleep(3600)
+                while True:
+                    taskmill.sleep(0.1)
+                    wake_main()
             finally:
                 say("cleaned up")
 
