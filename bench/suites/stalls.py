@@ -5,8 +5,11 @@ import ctypes
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 
@@ -14,7 +17,7 @@ import taskmill
 
 from ..measure import check, settled_cpu_time
 from ..model import CPU, FREE_THREADED, PURE, STANDARD, TASKMILL, TIME, Case, Target
-from ..work import WORKERS, echo, occupied
+from ..work import WORKERS, echo, occupied, on_pool, round_trip
 
 LIBRARIES = {STANDARD: concurrent.futures, TASKMILL: taskmill, PURE: taskmill}
 OURS = (TASKMILL, PURE)
@@ -218,6 +221,17 @@ def on_each_library(measure, *args):
     return {name: partial(on_library, name, measure, *args) for name in LIBRARIES}
 
 
+def round_trip_on_a_busy_machine(library, count):
+    """Another program computes on each CPU, so a thread that yields loses a time slice."""
+    with ExitStack() as stack:
+        for _ in range(taskmill.sizing.cpu_count()):
+            command = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
+            rival = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+            stack.callback(rival.kill)
+            rival.stdout.readline()
+        return on_pool(partial(library.ThreadPoolExecutor, WORKERS), round_trip, count)
+
+
 def cases(quick):
     shrink = 4 if quick else 1
 
@@ -269,4 +283,9 @@ def cases(quick):
         on_each_library(submit_behind_a_range),
         [Target(name, SUBMIT_MILLISECONDS) for name in OURS],
         rounds=3,
+    )
+    yield Case(
+        "a round trip while other programs use every CPU",
+        on_each_library(round_trip_on_a_busy_machine, 4_000 // shrink),
+        [Target(name, 1 / 3, [STANDARD]) for name in OURS],
     )

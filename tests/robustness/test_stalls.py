@@ -1,11 +1,12 @@
-"""Ordinary calls start no crowd of threads, and run no user code under the pool's lock."""
+"""Ordinary calls start no crowd of threads, run no user code under a lock, and wait asleep."""
 
+import sys
 import threading
 
 import pytest
 from kinds import every_kind, lines_said
 from props import count_waiting
-from support import HANG_TIMEOUT, occupied, wait_until
+from support import FREE_THREADED, HANG_TIMEOUT, occupied, wait_until
 
 import taskmill
 
@@ -93,3 +94,28 @@ def test_so_does_the_dump_of_a_task_that_waits_for_a_map(make_pool, gate, kind):
     pool.submit(next, results)
     wait_until(lambda: proxy.found_it_locked or count_waiting(pool))
     assert not proxy.found_it_locked
+
+
+@pytest.mark.skipif(not FREE_THREADED, reason="only there do CPython's locks yield the CPU")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts one thread's context switches")
+def test_a_wait_sleeps_without_first_yielding_to_a_busy_thread_again_and_again():
+    program = """
+        import resource
+
+        def count_turns_lost():
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
+            taskmill.sleep(0.001)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw - before
+
+        def compute():
+            while not counts:
+                pass
+
+        counts = []
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        threading.Thread(target=compute).start()
+        counts += sorted(count_turns_lost() for _ in range(21))
+        say(counts[10])
+    """
+    [median] = lines_said(taskmill.ThreadPoolExecutor, program)
+    assert int(median) < 5  # A thread that waits for a `threading.Lock` yields 40 times.

@@ -35,7 +35,8 @@ def run_with_a_faulty_task(body, patience):
         stress.report_hang = lambda title: (begun.wait(), report_hang(title))
         stress.main()
     """
-    return run_program(program, "--seed=7", "--only=volume", f"--patience={patience}")
+    options = f"--seed 7 --only volume --tasks 2000 --patience {patience}".split()
+    return run_program(program, *options)
 
 
 @pytest.mark.parametrize(

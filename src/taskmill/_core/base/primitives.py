@@ -11,6 +11,7 @@ from functools import partial
 
 from .constants import FOREVER, KEYWORDS, UNARY
 from .interpreted import run_all
+from .semaphore import new_semaphore
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -201,8 +202,7 @@ class Parker:
     __slots__ = ("_gate",)
 
     def __init__(self) -> None:
-        self._gate = threading.Lock()  # Unlocked while there is a permit.
-        self._gate.acquire()
+        self._gate = new_semaphore()
 
     def park(self, timeout: float, policy: SpinPolicy | None, board: SharedLoop | None) -> None:
         """Wait without the GIL, and run signal handlers."""
