@@ -1,6 +1,7 @@
 """Nothing is kept that should not be. TASKMILL_LONG=1 runs these at their full sizes."""
 
 import gc
+import os
 import threading
 import weakref
 
@@ -43,6 +44,13 @@ MEASURE = """
             growth[2] -= 1000  # Once, a new thread may cost the C library an arena and a cache.
             assert max(growth) < slack and growth[1] > -50, f"blocks, references, chunks: {growth}"
 """
+
+
+def said_while_measuring(kind, program):
+    # A free-threaded CPython copies each function's bytecode for every thread alive at once, and
+    # keeps the copies. One more thread than before would look like a hundred leaked blocks.
+    environment = {**os.environ, "PYTHON_TLBC": "0"}
+    return lines_said(kind, MEASURE + program, timeout=TIMEOUT, env=environment)
 
 
 class Payload:
@@ -104,7 +112,7 @@ def test_memory_is_flat_over_many_tasks(kind, fate):
         assert_flat(work, 2000, {TASKS}, slack=1500 if {LONG} else 500)
         say(pool.stats().submitted >= {TASKS})
     """
-    assert lines_said(kind, MEASURE + program, timeout=TIMEOUT) == ["True"]
+    assert said_while_measuring(kind, program) == ["True"]
 
 
 @every_kind
@@ -123,7 +131,7 @@ def test_memory_is_flat_over_many_pools(kind):
         assert_flat(work, 40, {POOLS}, slack={POOLS // 2})
         say(taskmill.pools())
     """
-    assert lines_said(kind, MEASURE + program, timeout=TIMEOUT) == ["[]"]
+    assert said_while_measuring(kind, program) == ["[]"]
 
 
 def test_the_measurement_sees_a_leak():
@@ -133,7 +141,7 @@ def test_the_measurement_sees_a_leak():
         except AssertionError:
             say("seen")
     """
-    assert lines_said(taskmill.ThreadPoolExecutor, MEASURE + program) == ["seen"]
+    assert said_while_measuring(taskmill.ThreadPoolExecutor, program) == ["seen"]
 
 
 @every_kind

@@ -2,7 +2,7 @@
 
 import pytest
 from kinds import LONG, every_kind, lines_said
-from test_leaks import MEASURE, TIMEOUT
+from test_leaks import TIMEOUT, said_while_measuring
 
 ROUNDS = 20_000 if LONG else 1_000
 # Less than one block a round. Without the GIL, the count goes up and down by a few hundred.
@@ -77,7 +77,7 @@ def test_memory_is_flat_whatever_becomes_of_the_tasks(kind):
         give_up = lambda: pool.after(never).submit(echo, token).cancel()
         assert_flat(lambda count: repeat(give_up, count), 80, {10 * ROUNDS}, 600)
     """
-    assert len(lines_said(kind, MEASURE + program, timeout=TIMEOUT)) == 5
+    assert len(said_while_measuring(kind, program)) == 5
 
 
 @every_kind
