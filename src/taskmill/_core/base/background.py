@@ -40,6 +40,14 @@ class _SpareThreads:
         self.watch: _Watch | None = None  # The latest. A caller appends, and then looks at it.
         self.impatient_until = 0.0
 
+    def hand_over(self, call: Callable[[], object]) -> None:
+        try:
+            self.calls.append(call)
+            self.alert()
+        except BaseException:  # Ctrl-C must not leave the call with no thread to make it.
+            self.alert()
+            raise
+
     def alert(self) -> None:
         watch = self.watch
         if watch is not None and not watch.is_over:
@@ -108,14 +116,12 @@ _spare, _in_turn = _SpareThreads(), _OneSpareThread()
 
 def call_in_turn(call: Callable[[], object]) -> None:
     """`call_soon` for calls that come in crowds and run no user code: they share one thread."""
-    _in_turn.calls.append(call)
-    _in_turn.alert()
+    _in_turn.hand_over(call)
 
 
 def call_soon(call: Callable[[], object]) -> None:
     """Make the call on a spare thread; on this one, if no thread is to be had."""
-    _spare.calls.append(call)
-    _spare.alert()
+    _spare.hand_over(call)
 
 
 def call_and_wait(call: Callable[[], object], patience: float | None = None) -> bool:
