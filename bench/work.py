@@ -4,8 +4,10 @@ import concurrent.futures
 import itertools
 import operator
 import random
+import subprocess
+import sys
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import taskmill
@@ -17,6 +19,15 @@ FAN_OUT = 16
 WARM_UP = 200
 CAPACITY = 1_000
 PRIORITIES = 100
+
+# It ends by itself when its parent does.
+HOG = """
+import os
+parent = os.getppid()
+print(flush=True)
+while os.getppid() == parent:
+    sum(range(100_000))
+"""
 
 standard_pool = partial(concurrent.futures.ThreadPoolExecutor, WORKERS)
 taskmill_pool = partial(taskmill.ThreadPoolExecutor, WORKERS)
@@ -71,6 +82,18 @@ def on_pool(make_pool, use, count, same=operator.eq):
     with make_pool() as pool:
         use(pool, WARM_UP)
         return timed(partial(use, pool, count), count, list(range(count)), same)
+
+
+@contextmanager
+def busy_machine():
+    """Keeps another program computing on each CPU."""
+    with ExitStack() as hogs:
+        for _ in range(taskmill.sizing.cpu_count()):
+            hog = subprocess.Popen([sys.executable, "-c", HOG], stdout=subprocess.PIPE)
+            hogs.enter_context(hog)
+            hogs.callback(hog.kill)
+            hog.stdout.readline()
+        yield
 
 
 @contextmanager

@@ -10,27 +10,15 @@ import os
 import random
 import subprocess
 import sys
-from contextlib import ExitStack
 from functools import partial
-
-import taskmill
 
 from ..cells import TASKS, WAYS, WITHOUT_FAILURES, Cell, measure_cell
 from ..measure import check, timed
 from ..model import CPU, STANDARD, TASKMILL, Case, Target
-from ..work import burst, standard_pool, taskmill_pool
+from ..work import burst, busy_machine, standard_pool, taskmill_pool
 
 SAMPLE = 60
 NO_WORSE = [Target(TASKMILL, 1 / 1.05, [STANDARD]), Target(TASKMILL, 1 / 1.1, [STANDARD], CPU)]
-
-# It ends by itself when its parent does.
-HOG = """
-import os
-parent = os.getppid()
-print(flush=True)
-while os.getppid() == parent:
-    sum(range(100_000))
-"""
 
 IMPORT = """
 import concurrent.futures.thread, sys, time
@@ -59,12 +47,7 @@ def import_time():
 
 
 def on_busy_machine(cell, ours):
-    with ExitStack() as hogs:
-        for _ in range(taskmill.sizing.cpu_count()):
-            hog = subprocess.Popen([sys.executable, "-c", HOG], stdout=subprocess.PIPE)
-            hogs.enter_context(hog)
-            hogs.callback(hog.kill)
-            hog.stdout.readline()
+    with busy_machine():
         return measure_cell(cell, ours)
 
 

@@ -5,11 +5,8 @@ import ctypes
 import os
 import random
 import signal
-import subprocess
-import sys
 import threading
 import time
-from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 
@@ -17,7 +14,7 @@ import taskmill
 
 from ..measure import check, settled_cpu_time
 from ..model import CPU, FREE_THREADED, PURE, STANDARD, TASKMILL, TIME, Case, Target
-from ..work import WORKERS, echo, occupied, on_pool, round_trip
+from ..work import WORKERS, busy_machine, echo, occupied, on_pool, round_trip
 
 LIBRARIES = {STANDARD: concurrent.futures, TASKMILL: taskmill, PURE: taskmill}
 OURS = (TASKMILL, PURE)
@@ -222,13 +219,8 @@ def on_each_library(measure, *args):
 
 
 def round_trip_on_a_busy_machine(library, count):
-    """Another program computes on each CPU, so a thread that yields loses a time slice."""
-    with ExitStack() as stack:
-        for _ in range(taskmill.sizing.cpu_count()):
-            command = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
-            rival = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
-            stack.callback(rival.kill)
-            rival.stdout.readline()
+    """A thread that yields its CPU then loses a time slice."""
+    with busy_machine():
         return on_pool(partial(library.ThreadPoolExecutor, WORKERS), round_trip, count)
 
 
